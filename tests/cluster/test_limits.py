@@ -150,6 +150,14 @@ def test_held_pulls_on_one_connection(cluster):
     assert not broker.replies
 
 
+def test_the_bytes_of_held_pulls_on_a_replica(cluster):
+    broker = Features(cluster.nodes[0], encoding=Encoding.BINARY)
+    large = {"hold_ms": HOLD_MS, "padding": "x" * (MIB - 2048)}
+    broker.write(encode(broker.pull_command(TOPIC, 0, 2, **large)) * 128)
+    assert_refused(broker.pull(TOPIC, 0, 2, **large), "128 MiB")
+    assert not broker.replies
+
+
 def test_groups_with_offsets_in_one_topic(cluster, broker, topic):
     cluster.create_topic(topic)
     commit = broker.commit_command("group-00000", topic, 1)

@@ -345,6 +345,19 @@ static void voters_spread_over_zones(void **state) {
     assert_int_equal(settled_voters(), 0147);
 }
 
+static void a_node_or_shard_past_the_limit_is_refused(void **state) {
+    (void)state;
+    found(3, "");
+    join(1024 - 3, "");
+    assert_false(register_node(new_node("")));
+    assert_contains(err.message, "1024 nodes, which is the limit");
+    while (layout.shard_count < 1024)
+        assert_true(layout_add_shard(&layout, (uint32_t)layout.shard_count + 1));
+    commit();
+    assert_int_equal(catalog->shard_count, 1024);
+    assert_false(layout_add_shard(&layout, 1));
+}
+
 #define planned(name) cmocka_unit_test_teardown(name, finish)
 
 int main(void) {
@@ -357,6 +370,7 @@ int main(void) {
         planned(a_plan_applies_only_to_the_layout_that_it_was_made_for),
         planned(a_removed_directory_never_returns_but_its_name_and_id_may),
         planned(a_hundred_nodes_with_a_hundred_thousand_queues),
+        planned(a_node_or_shard_past_the_limit_is_refused),
         planned(there_are_one_three_or_five_voters),
         planned(a_voter_is_replaced_once_it_is_gone_and_not_before),
         planned(the_only_voter_passes_its_vote_on),

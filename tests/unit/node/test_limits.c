@@ -1,4 +1,6 @@
 /* The limits that take too long to reach through a port. tests/cluster/test_limits.py has the others. */
+#include <sys/resource.h>
+
 #include "common/memory.h"
 #include "node/broker/handlers.h"
 #include "node/catalog/topics.h"
@@ -68,6 +70,40 @@ static void bytes_that_await_a_majority(void **state) {
     store.log.end++;
     assert_false(lead_check_backlog(&shard, &err));
     assert_contains(err.message, "64 MiB");
+}
+
+static void topics_that_a_shard_stores(void **state) {
+    (void)state;
+    static struct store store;
+    static struct shard shard = {.store = &store};
+    for (int i = 0; i < 200000; i++)
+        tables_ensure_topic(&store.tables, slice_of(path_of("%%RETRY%%%d", i).text))->creation = IMPLICIT_CREATION;
+    struct topic_here topic = {.name = slice_of("%RETRY%7"), .creation = IMPLICIT_CREATION};
+    assert_non_null(lead_topic(&shard, &topic, &err));
+    topic.name = slice_of("%RETRY%one-more");
+    assert_refused(lead_topic(&shard, &topic, &err), "200000 topics");
+    tables_fini(&shard.lead.overlay);
+    tables_fini(&store.tables);
+}
+
+static void queue_locks(void **state) {
+    (void)state;
+    static struct hub hub;
+    static struct config config = {.cluster = "DefaultCluster"};
+    static struct broker_context context = {.config = &config};
+    static struct shard shard = {.context = &context, .hub = &hub, .lead.has_leases = true};
+    shard.catalog = catalog_new();
+    Rj__LockState held = RJ__LOCK_STATE__INIT;
+    held.group = held.topic = held.holder = "other";
+    locks_apply(&shard.lead.leases, &(Rj__LockList){.n_locks = 1, .locks = (Rj__LockState *[]){&held}}, 1, 0);
+    shard.lead.leases.by_queue->hh.tbl->num_items = 1000000;
+    struct remoting_command command = {.code = CODE_LOCK_BATCH_MQ,
+                                       .body = slice_of("{\"consumerGroup\":\"g\",\"clientId\":\"me\","
+                                                        "\"mqSet\":[{\"topic\":\"%RETRY%g\",\"queueId\":0}]}")};
+    assert_refused(handle_lock(&shard, &(struct request){0}, &command, &err) != OUTCOME_FAILED, "1000000 locks");
+    shard.lead.leases.by_queue->hh.tbl->num_items = 1;
+    locks_fini(&shard.lead.leases);
+    catalog_release(shard.catalog);
 }
 
 static void users(void **state) {
@@ -176,6 +212,17 @@ static void groups_wait_to_be_told_until_the_peers_keep_up(void **state) {
     assert_int_equal(told, 1);
 }
 
+/* Sanitizers need more of both. */
+static int cap_memory_and_time(void **state) {
+    (void)state;
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    return 0;
+#else
+    return setrlimit(RLIMIT_DATA, &(struct rlimit){256 * MIB, 256 * MIB}) ||
+           setrlimit(RLIMIT_CPU, &(struct rlimit){20, 20});
+#endif
+}
+
 #define groups_test(name) cmocka_unit_test_setup_teardown(name, open_groups, close_groups)
 
 int main(void) {
@@ -184,11 +231,13 @@ int main(void) {
         cmocka_unit_test(groups_with_settings),
         cmocka_unit_test(messages_that_wait),
         cmocka_unit_test(bytes_that_await_a_majority),
+        cmocka_unit_test(topics_that_a_shard_stores),
+        cmocka_unit_test(queue_locks),
         cmocka_unit_test(users),
         groups_test(members_and_their_subscriptions),
         groups_test(a_groups_subscriptions),
         groups_test(groups_wait_to_be_told_until_the_peers_keep_up),
         groups_test(a_large_group_is_not_told_anew_for_each_member),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, cap_memory_and_time, NULL);
 }
