@@ -58,3 +58,9 @@ struct multimap_entry *multimap_commonest(const struct multimap *map, size_t *co
     *count = most ? most->count : 0;
     return most ? most->entries : NULL;
 }
+
+uint64_t slice_hash(struct slice text) {
+    unsigned hash;
+    HASH_VALUE(text.data, text.size, hash);
+    return hash;
+}

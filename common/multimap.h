@@ -21,3 +21,6 @@ struct multimap_entry *multimap_first(const struct multimap *map, struct slice k
 size_t multimap_count(const struct multimap *map, struct slice key);
 /* The first entry of the key that has the most; NULL if it is empty. It looks at every key. */
 struct multimap_entry *multimap_commonest(const struct multimap *map, size_t *count);
+
+/* Of 32 bits, and not proof against chosen input. */
+uint64_t slice_hash(struct slice text);

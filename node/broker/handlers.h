@@ -72,7 +72,13 @@ handler_fn handle_send_back;
  * `name`. */
 bool retries_divert(struct shard *shard, int32_t times, int64_t clients_limit, struct topic_name *name,
                     struct topic_here *topic);
-/* These two are for a request that is confirmed. */
+/* A group's retry or dead-letter topic, by its prefix. The name lies in `name`. */
+bool retries_find_topic(const struct shard *shard, const char *prefix, struct slice group, struct topic_name *name,
+                        struct topic_here *topic, struct ramjet_error *err);
+/* Makes a stored message into a new one. The caller may add to its properties, and must then set them. */
+struct buffer *retries_copy_message(struct shard *shard, struct record *record);
+
+/* redrive.c. Both are for a request that is confirmed. */
 bool retries_backlog(struct shard *shard, struct slice group, Rj__GroupBacklog *backlog, struct ramjet_error *err);
 enum outcome retries_redrive(struct shard *shard, struct request *request, const Rj__GroupRedrive *call,
                              struct ramjet_error *err);

@@ -4,9 +4,6 @@
 #include "node/broker/shard.h"
 
 enum {
-    UNWRITTEN_MAX = 512,
-    UNWRITTEN_MAX_BYTES_EACH = 600,
-    GROUPS_A_TOPIC_MAX = 10000,
     STORED_TOPICS_MAX = 2 * CATALOG_TOPICS_MAX /* Any client can name any number of retry topics. */
 };
 
@@ -17,7 +14,7 @@ bool lead_check_backlog(const struct shard *shard, struct ramjet_error *err) {
                      shard->id, UNCOMMITTED_MAX_BYTES / MIB);
 }
 
-static bool make_room(struct shard *shard, size_t size, enum room_use use, struct ramjet_error *err) {
+bool lead_make_room(struct shard *shard, size_t size, enum room_use use, struct ramjet_error *err) {
     hub_request_turn(shard->hub); /* The caller may be running after this turn's write. */
     return (use == ROOM_FOR_UPKEEP || replicator_check_followers_room(shard->replicator, size, use, err)) &&
            commitlog_make_room(&shard->store->log, size, use, err);
@@ -25,7 +22,7 @@ static bool make_room(struct shard *shard, size_t size, enum room_use use, struc
 
 bool lead_append(struct shard *shard, struct record *record, enum room_use use, struct ramjet_error *err) {
     if (!record_check_properties(record->properties.size, err) ||
-        !make_room(shard, record_encoded_size(record), use, err))
+        !lead_make_room(shard, record_encoded_size(record), use, err))
         return false;
     record->store_ms = replicator_store_time(shard->replicator);
     record->store_host = shard->store_host;
@@ -50,7 +47,7 @@ bool lead_append_to_queue(struct shard *shard, const struct topic_here *topic, s
 bool lead_append_control(struct shard *shard, const Rj__Control *control, enum room_use use, struct ramjet_error *err) {
     size_t size = record_encoded_size(
         &(struct record){.body.size = rj__control__get_packed_size(control), .topic = slice_of(TOPIC_CONTROL)});
-    return make_room(shard, size, use, err) && replicator_append_control(shard->replicator, control, err);
+    return lead_make_room(shard, size, use, err) && replicator_append_control(shard->replicator, control, err);
 }
 
 static void drop_topic(struct tables *tables, char *name) {
@@ -108,7 +105,7 @@ struct topic *lead_topic(struct shard *shard, const struct topic_here *topic, st
     return led && led->creation == topic->creation ? led : reset_topic(shard, topic->name, topic->creation, err);
 }
 
-static const struct topic *stored_under(const struct shard *shard, const struct topic *led) {
+const struct topic *lead_stored_under(const struct shard *shard, const struct topic *led) {
     return led->log_offset ? NULL : tables_find_topic(&shard->store->tables, slice_of(led->name));
 }
 
@@ -116,101 +113,8 @@ struct queue *lead_queue(struct shard *shard, struct topic *led, uint32_t queue_
     struct queue *queue = topic_find_queue(led, queue_id);
     if (queue)
         return queue;
-    const struct queue *stored = topic_find_queue(stored_under(shard, led), queue_id);
+    const struct queue *stored = topic_find_queue(lead_stored_under(shard, led), queue_id);
     return topic_ensure_queue(led, queue_id, stored ? stored->next_offset : 0);
-}
-
-static bool check_room_for_group(const struct topic *led, const struct topic *stored, struct slice group,
-                                 struct ramjet_error *err) {
-    size_t count = MAX(HASH_COUNT(led->groups), stored ? HASH_COUNT(stored->groups) : 0);
-    return count < GROUPS_A_TOPIC_MAX || topic_find_group(led, group) || topic_find_group(stored, group) ||
-           error_set(err, RAMJET_TOO_LARGE, "%s has offsets of %d groups, which is the limit", led->name,
-                     GROUPS_A_TOPIC_MAX);
-}
-
-const struct group_offset *lead_find_offset(const struct shard *shard, const struct topic *led, struct slice group,
-                                            uint32_t queue_id) {
-    const struct group_offset *known = topic_find_offset(led, group, queue_id);
-    if (!known)
-        known = topic_find_offset(stored_under(shard, led), group, queue_id);
-    return known && known->mark != OFFSET_DELETED ? known : NULL;
-}
-
-bool lead_set_offset(struct shard *shard, struct topic *led, struct slice group, uint32_t queue_id, uint64_t offset,
-                     enum offset_mark mark, struct ramjet_error *err) {
-    struct lead *lead = &shard->lead;
-    const struct topic *stored = stored_under(shard, led);
-    const struct group_offset *known = lead_find_offset(shard, led, group, queue_id);
-    /* Clients repeat themselves every few seconds. */
-    if (known ? known->offset == offset && known->mark == mark : mark == OFFSET_DELETED)
-        return true;
-    if (!check_room_for_group(led, stored, group, err) ||
-        (lead->unwritten_count >= UNWRITTEN_MAX && !lead_write_offsets(shard, err)))
-        return false;
-    topic_set_offset(led, group, queue_id, offset, 0)->mark = mark;
-    if (mark == OFFSET_DELETED)
-        lead->deletions_end = UINT64_MAX; /* Until it is written. */
-    struct topic *unwritten = tables_ensure_topic(&lead->unwritten, slice_of(led->name));
-    lead->unwritten_count += !topic_find_offset(unwritten, group, queue_id);
-    topic_set_offset(unwritten, group, queue_id, offset, 0)->mark = mark;
-    return true;
-}
-
-static bool delete_offsets_in(struct shard *shard, const struct topic *topic, struct slice group,
-                              struct ramjet_error *err) {
-    const struct topic_group *found = topic_find_group(topic, group);
-    struct topic_here here = {.name = slice_of(topic->name), .creation = topic->creation};
-    if (!found || !lead_has_topic(shard, &here))
-        return true;
-    struct topic *led = lead_topic(shard, &here, err);
-    bool deleted = led != NULL;
-    for (uint32_t id = 0; deleted && id < found->offset_count; id++)
-        deleted = lead_set_offset(shard, led, group, id, 0, OFFSET_DELETED, err);
-    return deleted;
-}
-
-bool lead_delete_offsets(struct shard *shard, struct slice group, struct ramjet_error *err) {
-    const struct tables *layers[] = {&shard->store->tables, &shard->lead.overlay};
-    for (size_t i = 0; i < COUNT_OF(layers); i++) {
-        for (const struct topic *topic = layers[i]->topics; topic; topic = topic->hh.next) {
-            if (!delete_offsets_in(shard, topic, group, err))
-                return false;
-        }
-    }
-    return lead_write_offsets(shard, err);
-}
-
-bool lead_force_offsets(struct shard *shard, struct ramjet_error *err) {
-    struct lead *lead = &shard->lead;
-    for (const struct topic *topic = lead->unwritten.topics; topic; topic = topic->hh.next) {
-        struct arena arena = {0};
-        Rj__Control control = RJ__CONTROL__INIT;
-        control.kind_case = RJ__CONTROL__KIND_OFFSET_COMMITS;
-        control.offset_commits = topic_export(topic, UINT64_MAX, &arena);
-        bool appended = lead_append_control(shard, &control, ROOM_FOR_UPKEEP, err);
-        arena_fini(&arena);
-        if (!appended)
-            return false;
-    }
-    if (lead->deletions_end == UINT64_MAX)
-        lead->deletions_end = shard->store->log.end;
-    tables_fini(&lead->unwritten);
-    lead->unwritten_count = 0;
-    return true;
-}
-
-void lead_forget_deleted_offsets(struct shard *shard) {
-    if (!shard->lead.deletions_end || shard->store->dispatched < shard->lead.deletions_end)
-        return;
-    shard->lead.deletions_end = 0;
-    for (struct topic *led = shard->lead.overlay.topics; led; led = led->hh.next)
-        topic_drop_deleted_groups(led);
-}
-
-bool lead_write_offsets(struct shard *shard, struct ramjet_error *err) {
-    size_t most_bytes = shard->lead.unwritten_count * UNWRITTEN_MAX_BYTES_EACH;
-    return !shard->lead.unwritten.topics ||
-           (make_room(shard, most_bytes, ROOM_FOR_OFFSETS, err) && lead_force_offsets(shard, err));
 }
 
 static bool log_if_deleted(struct shard *shard, const struct topic *topic, struct ramjet_error *err) {

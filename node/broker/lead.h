@@ -71,6 +71,9 @@ void lead_tick(struct shard *shard);
 void lead_end(struct shard *shard, uint64_t commit, const char *reason);
 
 /* For lead*.c. */
+bool lead_make_room(struct shard *shard, size_t size, enum room_use use, struct ramjet_error *err);
+/* What the store has of a topic of the overlay; NULL if nothing, or if this epoch has reset it. */
+const struct topic *lead_stored_under(const struct shard *shard, const struct topic *led);
 bool lead_sweep_deleted_topics(struct shard *shard, struct ramjet_error *err);
 /* Once the store has forgotten them too. Until then they count towards a topic's limit. */
 void lead_forget_deleted_offsets(struct shard *shard);

@@ -4,7 +4,7 @@
 
 #include <uthash.h>
 
-#include "node/config/config.h"
+#include "node/network/peer_records.h"
 
 /* How a node learns that it was removed, even if it was away at the time. */
 #define PEER_REFUSAL_REMOVED "it knows that this node was removed from the cluster"
@@ -68,11 +68,3 @@ void peers_broadcast(struct peers *peers, const Rj__PeerMessage *message);
 const Rj__Heartbeat *peers_heard(const struct peers *peers, const char *name);
 /* The name of a live node that says it is the controller, or NULL. */
 const char *peers_controller(const struct peers *peers);
-
-bool is_node_name(const char *text);
-/* Whether the names and the host are well formed. */
-bool node_record_is_valid(const Rj__NodeRecord *record);
-bool founders_are_valid(Rj__NodeRecord *const *founders, size_t count);
-/* False if the heartbeat has no report on that shard. */
-bool heartbeat_report(const Rj__Heartbeat *heartbeat, uint32_t shard, struct replica_report *report);
-Rj__ReplicaReport *report_export(uint32_t shard, const struct replica_report *report, struct arena *arena);

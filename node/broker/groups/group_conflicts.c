@@ -1,26 +1,19 @@
 #include "node/broker/groups/group_conflicts.h"
 
-#include <uthash.h>
-
 #include "common/log.h"
+#include "common/multimap.h"
 #include "proto/names.h"
 #include "proto/tags.h"
-
-static uint64_t hash_of(struct slice text) {
-    unsigned hash;
-    HASH_VALUE(text.data, text.size, hash);
-    return hash;
-}
 
 /* The same for "b||a" as for "a || b". */
 static uint64_t meaning_of(const Rj__Subscription *subscription) {
     struct slice rest = slice_of(subscription->expression);
     if (subscription->is_sql)
-        return hash_of(slice_trim(rest));
+        return slice_hash(slice_trim(rest));
     uint64_t sum = 0;
     bool takes_all = tag_expression_takes_all(rest);
     for (struct slice tag; !takes_all && tag_expression_next(&rest, &tag);)
-        sum += hash_of(tag);
+        sum += slice_hash(tag);
     return sum;
 }
 
@@ -32,7 +25,7 @@ static uint64_t signature_of(const Rj__GroupMember *member) {
     for (size_t i = 0; i < member->n_subscriptions; i++) {
         const Rj__Subscription *subscription = member->subscriptions[i];
         if (counts(subscription))
-            sum += (2 * hash_of(slice_of(subscription->topic)) + 1) * (meaning_of(subscription) + 1);
+            sum += (2 * slice_hash(slice_of(subscription->topic)) + 1) * (meaning_of(subscription) + 1);
     }
     return sum;
 }

@@ -83,19 +83,13 @@ static void mark_changed(struct groups *groups, struct group *group, bool is_loc
     ASSERT(uv_async_send(groups->wake_control) == 0);
 }
 
-static uint64_t hash_of(const char *text) {
-    unsigned hash;
-    HASH_VALUE(text, strlen(text), hash);
-    return hash;
-}
-
 static struct slice connection_key(const struct group *group, struct connection_id connection, struct index_key *key) {
     *key = (struct index_key){{(uintptr_t)group, connection.shard, connection.client}};
     return (struct slice){(const char *)key, sizeof *key};
 }
 
 static struct slice client_id_key(const struct group *group, const char *client_id, struct index_key *key) {
-    *key = (struct index_key){{(uintptr_t)group, hash_of(client_id)}};
+    *key = (struct index_key){{(uintptr_t)group, slice_hash(slice_of(client_id))}};
     return (struct slice){(const char *)key, sizeof *key};
 }
 
@@ -454,9 +448,9 @@ static uint64_t signature_of(const struct group *group) {
     size_t count = group->member_count;
     uint64_t *hashes = must_calloc(count, sizeof *hashes), *next = hashes, signature = 0;
     for (const struct member *member = group->members; member; member = member->next, next++) {
-        *next = hash_of(member->info->client_id) << 32;
+        *next = slice_hash(slice_of(member->info->client_id)) << 32;
         for (size_t i = 0; i < member->info->n_subscriptions; i++)
-            *next += hash_of(member->info->subscriptions[i]->topic);
+            *next += slice_hash(slice_of(member->info->subscriptions[i]->topic));
     }
     qsort(hashes, count, sizeof *hashes, by_value);
     for (size_t i = 0; i < count; i++)
