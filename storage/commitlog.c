@@ -11,7 +11,9 @@
 #include "storage/segment.h"
 
 enum {
-    GATHER_BYTES = 1 << 20
+    GATHER_BYTES = 1 << 20,
+    SMALL_FLUSH_BYTES = 32 << 10,
+    PAVE_BYTES = 256 << 10
 };
 
 static void map_gather_buffer(struct commitlog *log) {
@@ -308,9 +310,23 @@ static bool begin_flush(struct commitlog *log) {
     return true;
 }
 
+/* The first flush into a block that is only reserved must also write the file's metadata, which doubles or trebles the
+ * cost of a small one. So while flushes are small, one of them takes zeros to the blocks that the next will need. */
+static void pave(struct commitlog *log) {
+    static char zeros[PAVE_BYTES];
+    if (log->write_path != WRITE_PATH_BUFFER || log->written <= log->paved || log->flush.to != log->written ||
+        log->flush.to - log->flush.from > SMALL_FLUSH_BYTES || log->written % log->segment_bytes == 0)
+        return;
+    size_t size = MIN(PAVE_BYTES - log->written % PAVE_BYTES, commitlog_left(log, log->written));
+    log->paved = log->written + size;
+    write_to_file(log, (struct slice){zeros, size});
+}
+
 void commitlog_flush(struct commitlog *log) {
-    if (begin_flush(log))
-        worker_submit(&log->flusher, &log->flush.job, flush_work, flush_done);
+    if (!begin_flush(log))
+        return;
+    pave(log);
+    worker_submit(&log->flusher, &log->flush.job, flush_work, flush_done);
 }
 
 void commitlog_flush_now(struct commitlog *log) {
@@ -343,5 +359,5 @@ bool commitlog_erase_files(const struct commitlog *log, uint64_t offset, struct 
 void commitlog_forget_from(struct commitlog *log, uint64_t offset) {
     while (commitlog_files_end(log) > offset + log->segment_bytes)
         mapping_release(log->segments[--log->segment_count]);
-    log->flushed = log->written = log->end = offset;
+    log->flushed = log->written = log->end = log->paved = offset;
 }

@@ -29,6 +29,7 @@ struct commitlog {
     size_t segment_bytes;
     enum write_path write_path;
     uint64_t start, flushed, written, end;
+    uint64_t paved;            /* Zeros have been written from `written` to here, if it is further. */
     struct mapping **segments; /* From `start` on; the last may be prepared ahead, and unused. */
     size_t segment_count;
     /* Set for good when a write or a flush fails: what the file then holds is unknown. */
