@@ -16,20 +16,6 @@ void buffer_fini(struct buffer *buffer) {
     *buffer = (struct buffer){0};
 }
 
-/* Not snprintf: it would be most of the cost of a send's reply. */
-void buffer_add_int(struct buffer *buffer, int64_t value) {
-    char digits[20];
-    size_t first = sizeof digits;
-    uint64_t magnitude = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
-    do {
-        digits[--first] = (char)('0' + magnitude % 10);
-        magnitude /= 10;
-    } while (magnitude);
-    if (value < 0)
-        digits[--first] = '-';
-    buffer_add(buffer, (struct slice){digits + first, sizeof digits - first});
-}
-
 void buffer_printf(struct buffer *buffer, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

@@ -37,7 +37,10 @@ static inline struct slice buffer_slice(const struct buffer *buffer) {
     return (struct slice){buffer->data, buffer->size};
 }
 
-void buffer_add_int(struct buffer *buffer, int64_t value);
+static inline void buffer_add_int(struct buffer *buffer, int64_t value) {
+    char *start = buffer_reserve(buffer, INT_CHARS_MAX);
+    buffer->size += (size_t)(put_int(start, value) - start);
+}
 void buffer_printf(struct buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Removes bytes from the front, moving the rest. */
 void buffer_consume(struct buffer *buffer, size_t size);

@@ -24,6 +24,41 @@ bool slice_copy(struct slice s, char *to, size_t capacity) {
     return fits;
 }
 
+/* Each message has two ids in hex, so this takes four bytes at a time. */
+char *slice_put_hex(char *to, struct slice s) {
+    for (; s.size >= 4; s = slice_from(s, 4), to += 8) {
+        uint64_t digits = get_be32(s.data);
+        digits = (digits | digits << 16) & 0x0000FFFF0000FFFFU;
+        digits = (digits | digits << 8) & 0x00FF00FF00FF00FFU;
+        digits = (digits | digits << 4) & EACH_BYTE(0x0F);
+        uint64_t is_letter = (digits + EACH_BYTE(6)) >> 4 & EACH_BYTE(1);
+        put_be64(to, digits + EACH_BYTE('0') + is_letter * ('A' - '9' - 1));
+    }
+    for (size_t i = 0; i < s.size; i++) {
+        *to++ = "0123456789ABCDEF"[(unsigned char)s.data[i] >> 4];
+        *to++ = "0123456789ABCDEF"[s.data[i] & 15];
+    }
+    return to;
+}
+
+/* Not snprintf: it would be most of the cost of a send's reply. */
+char *put_int(char *to, int64_t value) {
+    uint64_t magnitude = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
+    if (value < 0)
+        *to++ = '-';
+    char *end = to + 1;
+    for (uint64_t least = 10; magnitude >= least; least *= 10) /* 10^19 ends it, and still fits. */
+        end++;
+    for (char *at = end; at - to >= 2; magnitude /= 100) {
+        unsigned pair = (unsigned)(magnitude % 100);
+        *--at = (char)('0' + pair % 10);
+        *--at = (char)('0' + pair / 10);
+    }
+    if ((end - to) % 2)
+        *to = (char)('0' + magnitude);
+    return end;
+}
+
 /* Not strtoll: a slice has no NUL, and sends parse several numbers each. */
 bool slice_to_int(struct slice s, int64_t *value) {
     bool negative = s.size && s.data[0] == '-';

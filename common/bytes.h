@@ -7,7 +7,12 @@
 #include <stdint.h>
 #include <string.h>
 
+#define EACH_BYTE(value) (0x0101010101010101U * (uint64_t)(value))
 #define UTF8_MARK "\xEF\xBB\xBF" /* The byte-order mark that Windows puts before text. */
+
+enum {
+    INT_CHARS_MAX = 20
+};
 
 /* Bytes that someone else owns. They need not end in a NUL. */
 struct slice {
@@ -28,13 +33,9 @@ static inline bool slice_starts_with(struct slice s, const char *prefix) {
 /* Copies the bytes to `to`, and returns their end there. */
 static inline char *slice_put(char *to, struct slice s) { return s.size ? mempcpy(to, s.data, s.size) : to; }
 /* The same as two capital hex digits for each byte. */
-static inline char *slice_put_hex(char *to, struct slice s) {
-    for (size_t i = 0; i < s.size; i++) {
-        *to++ = "0123456789ABCDEF"[(unsigned char)s.data[i] >> 4];
-        *to++ = "0123456789ABCDEF"[s.data[i] & 15];
-    }
-    return to;
-}
+char *slice_put_hex(char *to, struct slice s);
+/* The same for a number in decimal. */
+char *put_int(char *to, int64_t value);
 
 struct slice slice_trim(struct slice s);
 /* A NUL-terminated copy, which the caller frees. */

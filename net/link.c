@@ -11,6 +11,8 @@
 enum {
     READ_BYTES = 256 << 10,
     SMALL_LEFTOVER_BYTES = 32 << 10,
+    LARGE_FRAME_BYTES = 128 << 10,
+    PEEK_BYTES = 4096,
     SPARE_OUTPUT_BYTES = 1 << 20,
     SEAL_BYTES = 256 << 10 /* At a time: they stay in the cache, and a slow reader costs no more than this. */
 };
@@ -26,6 +28,7 @@ struct link {
     struct link *prev, *next; /* Among the hub's due links. */
 
     struct buffer leftover;
+    size_t expected_bytes; /* Of the frame that the leftover begins; 0 if that is not known. */
     struct output gathering, writing;
     uv_write_t write;
 
@@ -116,9 +119,15 @@ static void report_failure(struct link *link) {
     link->handlers->on_lost(link->owner, reason_of_failure(link));
 }
 
-/* A small leftover moves to the hub's buffer, which stays in the cache; a large one grows where it is. */
+/* A small leftover moves to the hub's buffer, which stays in the cache. A large one grows where it is, and so does the
+ * start of a large frame that follows it. */
+static bool grows_in_place(const struct link *link) {
+    return link->leftover.size > SMALL_LEFTOVER_BYTES ||
+           (link->expected_bytes > LARGE_FRAME_BYTES && link->leftover.capacity > READ_BYTES);
+}
+
 static struct buffer *prepare_input(struct link *link) {
-    if (link->leftover.size > SMALL_LEFTOVER_BYTES)
+    if (grows_in_place(link))
         return &link->leftover;
     link->hub->input.size = 0;
     buffer_add(&link->hub->input, buffer_slice(&link->leftover));
@@ -130,10 +139,14 @@ static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *room) {
     struct link *link = handle->data;
     room->base = buffer_reserve(link->tls ? &link->hub->tls_input : prepare_input(link), READ_BYTES);
     room->len = READ_BYTES;
+    /* What is read past a large frame has to be moved, so that is only enough to tell the size of the next. */
+    if (!link->tls && link->expected_bytes > MAX(LARGE_FRAME_BYTES, link->leftover.size))
+        room->len = MIN(READ_BYTES, link->expected_bytes - link->leftover.size + PEEK_BYTES);
 }
 
 static void deliver(struct link *link, struct buffer *input) {
     link->replays_input = false;
+    link->expected_bytes = 0;
     size_t used = link->handlers->on_input(link->owner, buffer_slice(input));
     if (link->closing)
         return;
@@ -186,11 +199,13 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *room) {
     } else if (size > 0 && link->tls) {
         read_records(link, (struct slice){room->base, (size_t)size});
     } else if (size > 0) {
-        struct buffer *input = link->leftover.size <= SMALL_LEFTOVER_BYTES ? &link->hub->input : &link->leftover;
+        struct buffer *input = grows_in_place(link) ? &link->leftover : &link->hub->input;
         input->size += (size_t)size;
         deliver(link, input);
     }
 }
+
+void link_expect(struct link *link, size_t bytes) { link->expected_bytes = bytes; }
 
 void link_set_paused(struct link *link, bool paused) {
     if (link->paused == paused)

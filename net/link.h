@@ -54,6 +54,8 @@ void link_flush(struct link *link);
 /* The bytes that the kernel has not taken yet. */
 size_t link_backlog(const struct link *link);
 
+/* For on_input, as a hint that spares copies: the input that it leaves unused begins a frame of that size. */
+void link_expect(struct link *link, size_t bytes);
 /* Stops or resumes reading. Input that was not used comes again after resuming. */
 void link_set_paused(struct link *link, bool paused);
 bool link_is_connected(const struct link *link);

@@ -2,13 +2,17 @@
 
 #include "proto/json_text.h"
 
+/* What is not inlined works on a copy of the scanner, so that the scanner itself can stay in registers. */
+#define INLINED __attribute__((always_inline)) static inline
+#define OUTLINED __attribute__((noinline)) static
+
 struct scanner {
     const char *at, *end;
     char *decoded; /* Has room for the whole header: no escape is shorter than what it stands for. */
 };
 
 /* Skips white space, and returns the next byte without taking it; 0 at the end. */
-static inline char peek(struct scanner *s) {
+INLINED char peek(struct scanner *s) {
     for (; s->at < s->end; s->at++) {
         char byte = *s->at;
         if (byte > ' ' || (byte != ' ' && byte != '\n' && byte != '\r' && byte != '\t'))
@@ -17,7 +21,7 @@ static inline char peek(struct scanner *s) {
     return 0;
 }
 
-static inline bool take(struct scanner *s, char byte) {
+INLINED bool take(struct scanner *s, char byte) {
     if ((s->at == s->end || *s->at != byte) && peek(s) != byte)
         return false;
     s->at++;
@@ -80,14 +84,14 @@ static bool decode_escape(struct scanner *s) {
 }
 
 /* Takes bytes up to a quote or a backslash. */
-static inline struct slice scan_plain(struct scanner *s) {
+INLINED struct slice scan_plain(struct scanner *s) {
     struct slice plain = {s->at, (size_t)(s->end - s->at)};
     plain.size = json_plain_size(plain, 0);
     s->at += plain.size;
     return plain;
 }
 
-__attribute__((noinline)) static bool scan_escaped(struct scanner *s, struct slice *text) {
+OUTLINED bool scan_escaped(struct scanner *s, struct slice *text) {
     char *start = s->decoded;
     s->decoded = slice_put(start, *text);
     while (s->at < s->end) {
@@ -95,26 +99,40 @@ __attribute__((noinline)) static bool scan_escaped(struct scanner *s, struct sli
             *text = (struct slice){start, (size_t)(s->decoded - start)};
             return true;
         }
-        if (!decode_escape(s))
+        if (s->end - s->at >= 5 && memcmp(s->at, "u000", 4) == 0 && (s->at[4] == '1' || s->at[4] == '2')) {
+            *s->decoded++ = (char)(s->at[4] - '0'); /* The separators of properties. */
+            s->at += 5;
+        } else if (!decode_escape(s)) {
             return false;
+        }
         s->decoded = slice_put(s->decoded, scan_plain(s));
     }
     return false;
 }
 
-__attribute__((always_inline)) static inline bool scan_string(struct scanner *s, struct slice *text) {
+INLINED bool scan_string(struct scanner *s, struct slice *text) {
     if (!take(s, '"'))
         return false;
+    if (s->end - s->at >= 2 && s->at[1] == '"' && s->at[0] != '"' && s->at[0] != '\\') { /* Most of a send's. */
+        *text = (struct slice){s->at, 1};
+        s->at += 2;
+        return true;
+    }
     *text = scan_plain(s);
     if (s->at < s->end && *s->at == '"') {
         s->at++;
         return true;
     }
-    return scan_escaped(s, text);
+    struct scanner copy = *s;
+    struct slice whole = *text;
+    bool is_closed = scan_escaped(&copy, &whole);
+    *s = copy;
+    *text = whole;
+    return is_closed;
 }
 
 /* A string, or the text of a number or boolean. Null has no data. */
-static inline bool scan_scalar(struct scanner *s, struct slice *text) {
+INLINED bool scan_scalar(struct scanner *s, struct slice *text) {
     if (peek(s) == '"')
         return scan_string(s, text);
     const char *start = s->at;
@@ -128,7 +146,7 @@ static inline bool scan_scalar(struct scanner *s, struct slice *text) {
 }
 
 /* Passes over a value of any kind, checking only that its brackets close. */
-static bool skip_value(struct scanner *s, struct remoting_command *command) {
+OUTLINED bool skip_value(struct scanner *s, struct remoting_command *command) {
     int depth = 0;
     do {
         char byte = peek(s);
@@ -148,7 +166,7 @@ static bool skip_value(struct scanner *s, struct remoting_command *command) {
     return true;
 }
 
-static bool scan_int32(struct scanner *s, int32_t *value) {
+INLINED bool scan_int32(struct scanner *s, int32_t *value) {
     struct slice text;
     int64_t number;
     if (!scan_scalar(s, &text) || !slice_to_int(text, &number) || number < INT32_MIN || number > INT32_MAX)
@@ -157,7 +175,7 @@ static bool scan_int32(struct scanner *s, int32_t *value) {
     return true;
 }
 
-static bool scan_fields(struct scanner *s, struct remoting_command *command) {
+INLINED bool scan_fields(struct scanner *s, struct remoting_command *command) {
     struct remoting_field field;
     if (!take(s, '{'))
         return scan_scalar(s, &field.value) && !field.value.data;
@@ -171,7 +189,7 @@ static bool scan_fields(struct scanner *s, struct remoting_command *command) {
     return take(s, '}');
 }
 
-static bool scan_member(struct scanner *s, struct slice key, struct remoting_command *command) {
+INLINED bool scan_member(struct scanner *s, struct slice key, struct remoting_command *command) {
     if (slice_is(key, "code"))
         return scan_int32(s, &command->code);
     if (slice_is(key, "extFields"))
@@ -186,7 +204,10 @@ static bool scan_member(struct scanner *s, struct slice key, struct remoting_com
         return scan_scalar(s, &command->language);
     if (slice_is(key, "remark"))
         return scan_scalar(s, &command->remark);
-    return skip_value(s, command);
+    struct scanner copy = *s;
+    bool is_skipped = skip_value(&copy, command);
+    *s = copy;
+    return is_skipped;
 }
 
 bool json_header_scan(struct slice header, struct buffer *scratch, struct remoting_command *command) {

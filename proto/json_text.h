@@ -3,8 +3,6 @@
 
 #include "common/bytes.h"
 
-#define EACH_BYTE(value) (0x0101010101010101U * (value))
-
 /* The top bit of each byte below `limit`. Only the lowest bit that is set can be relied on. */
 static inline uint64_t bytes_below(uint64_t word, unsigned limit) {
     return (word - EACH_BYTE(limit)) & ~word & EACH_BYTE(0x80);

@@ -35,6 +35,10 @@ struct remoting_command {
 /* Finds the frame at the start of `input`. Its size is 0 if more bytes are needed. After a failure the stream is lost.
  */
 bool remoting_next_frame(struct slice input, struct slice *frame, struct ramjet_error *err);
+/* The size that the frame at the start of `input` claims; 0 if more bytes are needed to tell. */
+static inline size_t remoting_frame_size(struct slice input) {
+    return input.size < 4 ? 0 : (size_t)get_be32(input.data) + 4;
+}
 /* The command points into `frame`, which is not changed, and into `scratch`, which is overwritten. After a failure only
  * `is_over_limit` is set; if that is true, so is enough to answer. */
 bool remoting_decode(struct slice frame, struct buffer *scratch, struct remoting_command *command,

@@ -2,38 +2,57 @@
 
 #include "proto/json_text.h"
 
-void json_add_string(struct buffer *out, struct slice text) {
-    static const char hex[] = "0123456789abcdef";
-    char *start = buffer_reserve(out, text.size * 6 + 2), *at = start;
+enum {
+    ESCAPE_BYTES = 6,      /* The most that one byte becomes in JSON. */
+    FIELD_FRAME_BYTES = 8, /* What either encoding puts around a name and its value, at most. */
+    JSON_HEAD_BYTES = 128
+};
+
+static char *put_text(char *at, const char *text) { return slice_put(at, slice_of(text)); }
+
+static void end_at(struct buffer *out, const char *end) { out->size = (size_t)(end - out->data); }
+
+/* Copies as it scans, a word at a time: most texts are too short to be worth a call to memcpy. */
+static char *put_json_string(char *at, struct slice text) {
     *at++ = '"';
     while (text.size) {
-        size_t plain = json_plain_size(text, ' ');
-        at = slice_put(at, (struct slice){text.data, plain});
-        if (plain == text.size)
-            break;
-        unsigned char byte = (unsigned char)text.data[plain];
-        text = slice_from(text, plain + 1);
+        if (text.size >= sizeof(uint64_t)) {
+            size_t plain = json_plain_size((struct slice){text.data, sizeof(uint64_t)}, ' ');
+            memcpy(at, text.data, sizeof(uint64_t));
+            if (plain == sizeof(uint64_t)) {
+                at += sizeof(uint64_t);
+                text = slice_from(text, sizeof(uint64_t));
+                continue;
+            }
+            at += plain;
+            text = slice_from(text, plain);
+        }
+        unsigned char byte = (unsigned char)text.data[0];
+        text = slice_from(text, 1);
         if (byte < ' ') {
-            at = slice_put(at, slice_of("\\u00"));
-            *at++ = hex[byte >> 4];
-            *at++ = hex[byte & 15];
+            at = put_text(at, "\\u00");
+            *at++ = (char)('0' + (byte >> 4));
+            *at++ = "0123456789abcdef"[byte & 15];
             continue;
         }
-        *at++ = '\\';
+        if (byte == '"' || byte == '\\')
+            *at++ = '\\';
         *at++ = (char)byte;
     }
     *at++ = '"';
-    out->size += (size_t)(at - start);
+    return at;
+}
+
+void json_add_string(struct buffer *out, struct slice text) {
+    end_at(out, put_json_string(buffer_reserve(out, text.size * ESCAPE_BYTES + 2), text));
 }
 
 static void begin_json(struct buffer *out, struct remoting_head head) {
     _Static_assert(REMOTING_VERSION == 479, "the version is spelled out below");
-    buffer_add_text(out, "{\"code\":");
-    buffer_add_int(out, head.code);
-    buffer_add_text(out, ",\"flag\":");
-    buffer_add_int(out, head.flag);
-    buffer_add_text(out, ",\"language\":\"JAVA\",\"version\":479,\"opaque\":");
-    buffer_add_int(out, head.opaque);
+    char *at = buffer_reserve(out, JSON_HEAD_BYTES);
+    at = put_int(put_text(at, "{\"code\":"), head.code);
+    at = put_int(put_text(at, ",\"flag\":"), head.flag);
+    end_at(out, put_int(put_text(at, ",\"language\":\"JAVA\",\"version\":479,\"opaque\":"), head.opaque));
     if (head.remark) {
         buffer_add_text(out, ",\"remark\":");
         json_add_string(out, slice_of(head.remark));
@@ -63,48 +82,43 @@ struct remoting_writer remoting_begin(struct buffer *out, struct remoting_head h
     return (struct remoting_writer){out, head.encoding, frame_start, out->size};
 }
 
-/* In the binary form this leaves room for the value's length. */
-static void add_name(struct remoting_writer *writer, const char *name) {
-    struct slice text = slice_of(name);
+/* Returns where the value goes, with room for that many bytes. In the binary form its length goes before that. */
+static inline char *put_name(struct remoting_writer *writer, struct slice name, size_t value_bytes) {
+    char *at = buffer_reserve(writer->out, name.size + value_bytes + FIELD_FRAME_BYTES);
     if (writer->encoding == REMOTING_BINARY) {
-        char *at = buffer_extend(writer->out, 2 + text.size + 4);
-        put_be16(at, (uint16_t)text.size);
-        slice_put(at + 2, text);
-        return;
+        put_be16(at, (uint16_t)name.size);
+        return slice_put(at + 2, name) + 4;
     }
     if (writer->out->size > writer->fields_start)
-        buffer_add_text(writer->out, ",");
-    char *at = buffer_extend(writer->out, text.size + 3);
-    *at = '"';
-    slice_put(slice_put(at + 1, text), slice_of("\":"));
+        *at++ = ',';
+    *at++ = '"';
+    if (name.size == 1)
+        *at++ = name.data[0];
+    else
+        at = slice_put(at, name);
+    return put_text(at, "\":");
 }
 
-static void put_length_before(struct buffer *out, size_t start) {
-    put_be32(out->data + start - 4, (uint32_t)(out->size - start));
+static void end_counted(struct buffer *out, char *start, const char *end) {
+    put_be32(start - 4, (uint32_t)(end - start));
+    end_at(out, end);
 }
 
-void remoting_add(struct remoting_writer *writer, const char *name, struct slice value) {
-    add_name(writer, name);
-    size_t start = writer->out->size;
-    if (writer->encoding == REMOTING_JSON) {
-        json_add_string(writer->out, value);
-    } else {
-        buffer_add(writer->out, value);
-        put_length_before(writer->out, start);
-    }
+void remoting_put(struct remoting_writer *writer, struct slice name, struct slice value) {
+    bool is_json = writer->encoding == REMOTING_JSON;
+    char *at = put_name(writer, name, is_json ? value.size * ESCAPE_BYTES : value.size);
+    if (is_json)
+        end_at(writer->out, put_json_string(at, value));
+    else
+        end_counted(writer->out, at, slice_put(at, value));
 }
 
-void remoting_add_int(struct remoting_writer *writer, const char *name, int64_t value) {
-    add_name(writer, name);
-    size_t start = writer->out->size;
-    if (writer->encoding == REMOTING_JSON) {
-        buffer_add_text(writer->out, "\"");
-        buffer_add_int(writer->out, value);
-        buffer_add_text(writer->out, "\"");
-    } else {
-        buffer_add_int(writer->out, value);
-        put_length_before(writer->out, start);
-    }
+void remoting_put_int(struct remoting_writer *writer, struct slice name, int64_t value) {
+    char *at = put_name(writer, name, INT_CHARS_MAX);
+    if (writer->encoding == REMOTING_JSON)
+        end_at(writer->out, put_text(put_int(put_text(at, "\""), value), "\""));
+    else
+        end_counted(writer->out, at, put_int(at, value));
 }
 
 void remoting_end(struct remoting_writer *writer, size_t body_size) {
@@ -112,7 +126,7 @@ void remoting_end(struct remoting_writer *writer, size_t body_size) {
     if (writer->encoding == REMOTING_JSON)
         buffer_add_text(out, "}}");
     else
-        put_length_before(out, writer->fields_start);
+        end_counted(out, out->data + writer->fields_start, out->data + out->size);
     size_t header_size = out->size - writer->frame_start - 8;
     ASSERT(header_size < 1 << 24);
     put_be32(out->data + writer->frame_start, (uint32_t)(4 + header_size + body_size));

@@ -18,8 +18,15 @@ struct remoting_writer {
 /* Starts a frame at the end of `out`. Nothing else may write there until remoting_end. */
 struct remoting_writer remoting_begin(struct buffer *out, struct remoting_head head);
 /* `name` must need no escaping in JSON. */
-void remoting_add(struct remoting_writer *writer, const char *name, struct slice value);
-void remoting_add_int(struct remoting_writer *writer, const char *name, int64_t value);
+void remoting_put(struct remoting_writer *writer, struct slice name, struct slice value);
+void remoting_put_int(struct remoting_writer *writer, struct slice name, int64_t value);
+/* The same. They are inline so that a literal's length is known. */
+static inline void remoting_add(struct remoting_writer *writer, const char *name, struct slice value) {
+    remoting_put(writer, slice_of(name), value);
+}
+static inline void remoting_add_int(struct remoting_writer *writer, const char *name, int64_t value) {
+    remoting_put_int(writer, slice_of(name), value);
+}
 /* Ends the header. The caller sends `body_size` bytes after it. */
 void remoting_end(struct remoting_writer *writer, size_t body_size);
 /* Ends the header, and appends the body. */

@@ -83,8 +83,8 @@ static struct signature sign(struct signer *signer, const struct remoting_comman
     return signature;
 }
 
-void signer_end_request(struct signer *signer, struct remoting_writer *writer, const char *user, const char *secret,
-                        struct slice body) {
+void signer_sign_request(struct signer *signer, struct remoting_writer *writer, const char *user, const char *secret,
+                         struct slice body) {
     remoting_add(writer, FIELD_ACCESS_KEY, slice_of(user));
     /* The header is ended for a moment and read back, so that what is signed is what the server will see. */
     size_t fields_end = writer->out->size;
@@ -97,7 +97,6 @@ void signer_end_request(struct signer *signer, struct remoting_writer *writer, c
     struct signature signature = sign(signer, &request, secret, NULL);
     writer->out->size = fields_end;
     remoting_add(writer, FIELD_SIGNATURE, (struct slice){(const char *)signature.text, SIGNATURE_CHARS});
-    remoting_end_with_body(writer, body);
 }
 
 bool signer_verifies(struct signer *signer, const struct remoting_command *request, const char *secret) {

@@ -15,8 +15,8 @@ struct signer {
 };
 
 void signer_fini(struct signer *signer);
-/* Ends a request in place of remoting_end_with_body. */
-void signer_end_request(struct signer *signer, struct remoting_writer *writer, const char *user, const char *secret,
-                        struct slice body);
+/* Adds the last fields of a request that will have this body. */
+void signer_sign_request(struct signer *signer, struct remoting_writer *writer, const char *user, const char *secret,
+                         struct slice body);
 /* Whether the request is signed with that secret. It takes as long wherever a wrong signature differs. */
 bool signer_verifies(struct signer *signer, const struct remoting_command *request, const char *secret);

@@ -12,6 +12,9 @@ enum {
     SQL_MAX_BYTES_EXAMINED = 2 << 20,
     SQL_MAX_WORK = 100000,
     USUAL_RECORD_BYTES = 4096,
+    PREFETCHED_RECORDS = 2,
+    PREFETCHED_BYTES = 2048,
+    CACHE_LINE_BYTES = 64,
     HOT_ENTRIES = 200,               /* About a page of them. */
     MAX_GAP_BYTES = 32 << 10,        /* Records that lie closer than this are read from the disk as one range. */
     DENSE_BYTES_A_RECORD = 64 << 10, /* A sequential reader whose records lie closer gets all that is between them, */
@@ -239,6 +242,12 @@ static bool check_record(struct store *store, const struct queue *queue, const s
     return true;
 }
 
+/* A queue's records lie apart, so the processor cannot guess where the next starts. It does follow a long one. */
+static void prefetch(struct slice bytes) {
+    for (size_t at = 0; at < MIN(bytes.size + CACHE_LINE_BYTES, PREFETCHED_BYTES); at += CACHE_LINE_BYTES)
+        __builtin_prefetch(bytes.data + MIN(at, bytes.size - 1));
+}
+
 /* Leaves out the messages that were skipped or fail the SQL92 filter, and ends before the first bad one. Only a read
  * that starts there fails. */
 static bool keep_good_records(struct store *store, const struct queue *queue, uint64_t offset,
@@ -251,6 +260,8 @@ static bool keep_good_records(struct store *store, const struct queue *queue, ui
             result->next_offset = result->records[i].queue_offset;
             break;
         }
+        if (i + PREFETCHED_RECORDS < selected)
+            prefetch(result->records[i + PREFETCHED_RECORDS].bytes);
         struct record record;
         if (!check_record(store, queue, &result->records[i], &record, &result->awaits_repair, err)) {
             result->next_offset = result->records[i].queue_offset;

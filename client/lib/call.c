@@ -124,8 +124,10 @@ static size_t on_input(void *owner, struct slice input) {
     struct remoting_command command;
     struct ramjet_error err;
     while (frame_take(&rest, &peer->engine->scratch, &command, &err)) {
-        if (command.frame.size == 0)
+        if (command.frame.size == 0) {
+            link_expect(peer->link, remoting_frame_size(rest));
             return input.size - rest.size;
+        }
         if (command.flag & REMOTING_REPLY)
             on_reply(peer, &command);
         else
@@ -179,11 +181,15 @@ struct remoting_writer call_begin(struct engine *engine, struct call *call, cons
     return remoting_begin(link_output(peer->link), head);
 }
 
-void request_end(struct engine *engine, struct remoting_writer *writer, struct slice body) {
+void request_end_header(struct engine *engine, struct remoting_writer *writer, struct slice body) {
     if (*engine->options.user)
-        signer_end_request(&engine->signer, writer, engine->options.user, engine->options.secret.text, body);
-    else
-        remoting_end_with_body(writer, body);
+        signer_sign_request(&engine->signer, writer, engine->options.user, engine->options.secret.text, body);
+    remoting_end(writer, body.size);
+}
+
+void request_end(struct engine *engine, struct remoting_writer *writer, struct slice body) {
+    request_end_header(engine, writer, body);
+    buffer_add(writer->out, body);
 }
 
 static struct call *first_overdue(const struct peer *peer, uint64_t now_ms) {

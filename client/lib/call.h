@@ -26,6 +26,8 @@ struct remoting_writer call_begin(struct engine *engine, struct call *call, cons
                                   enum request_code code, uint64_t timeout_ms, call_callback *on_done);
 /* Signs the request if the handle has a user, and appends the body. */
 void request_end(struct engine *engine, struct remoting_writer *writer, struct slice body);
+/* The same, but the caller sends the body. */
+void request_end_header(struct engine *engine, struct remoting_writer *writer, struct slice body);
 /* The callback will not run. Takes an idle call too. */
 void call_cancel(struct call *call);
 static inline bool call_is_pending(const struct call *call) { return call->peer != NULL; }

@@ -87,10 +87,9 @@ const Rj__UserRecord *gate_admit(struct gate *gate, const struct config *config,
 
 void gate_end_request(struct gate *gate, const struct config *config, const Rj__UserRecord *user,
                       struct remoting_writer *writer) {
-    if (user == &user_anonymous)
-        remoting_end(writer, 0);
-    else
-        signer_end_request(&gate->signer, writer, user->name, secret_of(config, user), (struct slice){0});
+    if (user != &user_anonymous)
+        signer_sign_request(&gate->signer, writer, user->name, secret_of(config, user), (struct slice){0});
+    remoting_end(writer, 0);
 }
 
 void gate_fini(struct gate *gate) { signer_fini(&gate->signer); }

@@ -132,8 +132,10 @@ static enum peer_take take_from_client(struct client *client, struct slice *rest
     struct ramjet_error ignored;
     if (!remoting_next_frame(*rest, &frame, &ignored))
         return take_oversized(client, rest);
-    if (frame.size == 0)
+    if (frame.size == 0) {
+        link_expect(client->link, remoting_frame_size(*rest));
         return PEER_INCOMPLETE;
+    }
     *rest = slice_from(*rest, frame.size);
     return take_request((struct origin){.client = client, .born_host = client->remote}, frame) ? PEER_TAKEN
                                                                                                : PEER_MALFORMED;

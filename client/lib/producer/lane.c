@@ -13,6 +13,7 @@ enum {
     MOVED_SILENCE_MS = 2500, /* A former leader that is alive answers within 2 s. */
     CONNECT_TIMEOUT_MS = 3000,
     MAX_BACKLOG_BYTES = 4 << 20,
+    LENT_BODY_BYTES = 8 << 10,
     SETTLING_MS = 200 /* For the name service and the broker to learn of the same change. */
 };
 
@@ -199,6 +200,15 @@ static void on_drained(void *owner) {
         hub_request_turn(&lane->engine->hub);
 }
 
+static void write_send(struct lane *lane, struct send *send) {
+    struct remoting_writer writer = send_begin_request(send, lane->engine->options.encoding, link_output(lane->link));
+    request_end_header(lane->engine, &writer, send->body);
+    if (send->body.size >= LENT_BODY_BYTES)
+        link_lend(lane->link, send->body, &send->pin);
+    else
+        buffer_add(writer.out, send->body);
+}
+
 void lane_pump(struct lane *lane) {
     static const struct link_handlers handlers = {on_input, on_lost, on_drained};
     uint64_t now_ms = engine_now_ms(lane->engine);
@@ -225,9 +235,7 @@ void lane_pump(struct lane *lane) {
         lane->unanswered++;
         send->outcome = SEND_UNANSWERED;
         send->opaque = (int32_t)(++lane->last_opaque & INT32_MAX);
-        struct remoting_writer writer =
-            send_begin_request(send, lane->engine->options.encoding, link_output(lane->link));
-        request_end(lane->engine, &writer, send->body);
+        write_send(lane, send);
     }
 }
 

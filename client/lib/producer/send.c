@@ -155,6 +155,13 @@ static bool measure(const struct ramjet_message *messages, size_t count, size_t 
            error_set(err, RAMJET_TOO_LARGE, "the batch takes %zu bytes; the limit is 4 MiB, so split it", *size);
 }
 
+static void on_released(struct pin *pin) {
+    struct send *send = CONTAINER_OF(pin, struct send, pin);
+    free(send->failure);
+    free(send->recall_handle);
+    free(send);
+}
+
 struct send *send_new(const struct ramjet_message *messages, size_t count, const struct send_terms *terms,
                       struct ramjet_error *err) {
     size_t size;
@@ -173,6 +180,7 @@ struct send *send_new(const struct ramjet_message *messages, size_t count, const
     size += shard.size;
     struct send *send = must_realloc(NULL, 1, sizeof *send + topic.size + size);
     *send = (struct send){
+        .pin = {1, on_released},
         .is_batch = count > 1,
         .has_key = is_given(messages->key),
         .wanted_queue_id = messages->queue_id,
@@ -206,11 +214,7 @@ struct send *send_new(const struct ramjet_message *messages, size_t count, const
     return send;
 }
 
-void send_free(struct send *send) {
-    free(send->failure);
-    free(send->recall_handle);
-    free(send);
-}
+void send_free(struct send *send) { pin_release(&send->pin); }
 
 struct remoting_writer send_begin_request(const struct send *send, enum remoting_encoding encoding,
                                           struct buffer *out) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/lib/options.h"
+#include "common/pin.h"
 #include "proto/record.h"
 #include "proto/remoting_writer.h"
 
@@ -38,6 +39,7 @@ struct send {
     /* Set by send_new; the slices point into `bytes`. */
     struct slice topic_name, properties, body;
     struct slice wanted_shard; /* Empty unless the application has chosen a queue. */
+    struct pin pin;            /* A link may still be writing the body when the send has ended. */
     char id[UNIQUE_ID_BYTES];
     bool is_batch, has_key;
     uint32_t key_hash, wanted_queue_id;

@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "tests/unit/common/exact.h"
 
 static void integers_parse_over_the_whole_range(void **state) {
@@ -104,10 +106,41 @@ static void big_endian_integers_need_no_alignment(void **state) {
     assert_int_equal(get_be64(bytes + 7), 0x8708090A0B0C0D0E);
 }
 
+static void assert_put_as_printed(int64_t value) {
+    char put[INT_CHARS_MAX + 1], printed[INT_CHARS_MAX + 1];
+    *put_int(put, value) = '\0';
+    snprintf(printed, sizeof printed, "%jd", (intmax_t)value);
+    assert_string_equal(put, printed);
+}
+
+static void integers_of_every_length_are_put_as_printf_does(void **state) {
+    (void)state;
+    for (int64_t rest = INT64_MAX, power = 1; rest; rest /= 10, power *= rest ? 10 : 1) {
+        const int64_t values[] = {power - 1, power, -power, 1 - power, rest, -rest - 1};
+        for (size_t i = 0; i < sizeof values / sizeof *values; i++)
+            assert_put_as_printed(values[i]);
+    }
+}
+
+static void every_byte_in_every_place_is_put_in_hex(void **state) {
+    (void)state;
+    for (int first = 0; first < 256; first++) {
+        char bytes[7], put[15], printed[15];
+        for (size_t i = 0; i < sizeof bytes; i++) {
+            bytes[i] = (char)(first + 37 * (int)i);
+            snprintf(printed + 2 * i, 3, "%02X", (unsigned char)bytes[i]);
+        }
+        *slice_put_hex(put, (struct slice){bytes, sizeof bytes}) = '\0';
+        assert_string_equal(put, printed);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(integers_parse_over_the_whole_range),
         cmocka_unit_test(other_text_is_no_integer_and_leaves_the_value),
+        cmocka_unit_test(integers_of_every_length_are_put_as_printf_does),
+        cmocka_unit_test(every_byte_in_every_place_is_put_in_hex),
         cmocka_unit_test(trim_takes_white_space_from_the_ends_only),
         cmocka_unit_test(comparisons_stay_within_the_slice),
         cmocka_unit_test(a_copy_is_whole_or_empty),
