@@ -6,6 +6,8 @@
 
 enum {
     COMMIT_WITHIN_MS = 2500,
+    /* Enough to keep a disk busy. More would only lengthen turns and flushes, until followers and sends time out. */
+    CONGESTED_BYTES = 8 << 20,
     KEPT_BYTES = 256 << 10
 };
 
@@ -13,7 +15,7 @@ struct waiting_reply {
     struct origin origin;
     const struct request_type *type;
     uint64_t needed_offset, needed_round, deadline_ms;
-    size_t frame_size;
+    size_t frame_size, request_size;
 };
 
 static size_t stored_size(const struct waiting_reply *reply) { return sizeof *reply + roundup(reply->frame_size, 8); }
@@ -24,7 +26,12 @@ static const struct waiting_reply *first_reply(const struct lead *lead) {
 
 static void drop_first(struct lead *lead, const struct waiting_reply *reply) {
     lead->replies_done += stored_size(reply);
-    origin_release(&reply->origin, stored_size(reply));
+    origin_release(&reply->origin, stored_size(reply) + reply->request_size);
+}
+
+static void note_congestion(struct shard *shard) {
+    shard->server.is_congested =
+        first_reply(&shard->lead) && shard->store->log.end - shard->store->dispatched > CONGESTED_BYTES;
 }
 
 void lead_reply_on_commit(struct shard *shard, const struct request *request, struct slice reply, uint64_t round) {
@@ -32,9 +39,11 @@ void lead_reply_on_commit(struct shard *shard, const struct request *request, st
     if (origin->is_one_way && !origin->client->is_relay)
         return;
     struct waiting_reply waiting = {
-        *origin, request->type, shard->store->log.end, round, shard_now_ms(shard) + COMMIT_WITHIN_MS, reply.size};
+        *origin,    request->type,      shard->store->log.end, round, shard_now_ms(shard) + COMMIT_WITHIN_MS,
+        reply.size, request->frame_size};
     slice_put(mempcpy(buffer_extend(&shard->lead.replies, stored_size(&waiting)), &waiting, sizeof waiting), reply);
-    origin_hold(origin, stored_size(&waiting));
+    origin_hold(origin, stored_size(&waiting) + waiting.request_size);
+    note_congestion(shard);
     if (round || request->is_repeat) /* It may be running after this turn's streams and replies. */
         hub_request_turn(shard->hub);
 }
@@ -52,6 +61,7 @@ static void answer_until(struct shard *shard, uint64_t offset) {
 /* Not at the commit but at the dispatch, so that a pull or an offset query after the reply finds the record. */
 void lead_answer_committed(struct shard *shard) {
     struct lead *lead = &shard->lead;
+    note_congestion(shard);
     answer_until(shard, shard->store->dispatched);
     if (lead->replies_done > lead->replies.size / 2) {
         buffer_consume(&lead->replies, lead->replies_done);

@@ -221,6 +221,7 @@ void request_arrive(void *owner, const struct origin *origin, const struct remot
                 &(struct request){.type = &request_types[i],
                                   .origin = *origin,
                                   .arrived_ms = shard_now_ms(shard),
+                                  .frame_size = command->frame.size,
                                   .user = &user_anonymous},
                 command);
             return;

@@ -21,6 +21,7 @@ struct request {
     const struct request_type *type;
     struct origin origin;
     uint64_t arrived_ms;
+    size_t frame_size;
     const Rj__UserRecord *user; /* Valid while its shard's access_round is this one. */
     uint64_t access_round;
     bool is_repeat, is_confirmed;

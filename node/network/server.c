@@ -17,6 +17,8 @@ enum {
 
 static bool must_pause(const struct client *client) {
     const struct server *server = client->server;
+    if (server->is_congested && !client->is_relay && client->owed_bytes > OWED_IN_SHORTAGE_BYTES)
+        return true;
     size_t most = server->crowd.is_short_of_memory && !client->is_relay ? OWED_IN_SHORTAGE_BYTES : OWED_MAX_BYTES;
     return (server->is_paused && !client->is_relay) ||
            (!client->is_spent && client->owed_bytes + link_backlog(client->link) > most);

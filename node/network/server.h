@@ -60,6 +60,7 @@ struct server {
     struct crowd crowd;
     uint64_t last_id, swept_ms;
     bool is_paused;
+    bool is_congested; /* The owner's to set: clients that are owed much are then not read, until they are owed less. */
     uint64_t request_count, error_counts[RAMJET_PROTOCOL + 1];
     struct buffer decoded, reply;
 };
