@@ -19,8 +19,8 @@ enum {
     MAX_GAP_BYTES = 32 << 10,        /* Records that lie closer than this are read from the disk as one range. */
     DENSE_BYTES_A_RECORD = 64 << 10, /* A sequential reader whose records lie closer gets all that is between them, */
     SPAN_MAX_BYTES = 16 << 20,
-    READ_AHEAD_BYTES = 32 << 20, /* and this much after them. */
-    READ_AHEAD_STEP_BYTES = 2 << 20
+    READ_AHEAD_BYTES = 64 << 20, /* and this much after them. */
+    READ_AHEAD_STEP_BYTES = 16 << 20
 };
 
 struct cold_range {
@@ -38,16 +38,17 @@ struct warmup {
     /* Covers the ranges, if they are read in one sweep. The kernel's own read-ahead then paces the disk: asking for it
      * all at once would make flushes wait behind it, and would cache it in single pages, at twice the cost. */
     struct slice sweep;
+    bool is_ahead; /* Nobody waits for it, so it has a thread of its own, and holds up none who do. */
     void (*on_warm)(void *context, const struct ramjet_error *fault);
     void *context;
 };
 
 static void load_pages(struct job *job) {
     struct warmup *warmup = CONTAINER_OF(job, struct warmup, job);
-    if (!warmup->sweep.size || !pages_load(warmup->sweep)) {
-        for (size_t i = 0; i < warmup->count; i++)
-            pages_request(warmup->ranges[i].bytes);
-    }
+    if (warmup->sweep.size && pages_load(warmup->sweep))
+        return;
+    for (size_t i = 0; i < warmup->count; i++)
+        pages_request(warmup->ranges[i].bytes);
     for (size_t i = 0; i < warmup->count; i++)
         warmup->ranges[i].is_unreadable = !pages_load(warmup->ranges[i].bytes);
 }
@@ -81,9 +82,10 @@ static void on_loaded(struct task *task) {
 
 void warmup_start(struct warmup *warmup, void (*on_warm)(void *context, const struct ramjet_error *fault),
                   void *context) {
+    struct store *store = warmup->store;
     warmup->on_warm = on_warm;
     warmup->context = context;
-    worker_submit(&warmup->store->reader, &warmup->job, load_pages, on_loaded);
+    worker_submit(warmup->is_ahead ? &store->ahead.worker : &store->reader, &warmup->job, load_pages, on_loaded);
 }
 
 void warmup_cancel(struct warmup *warmup) { warmup->on_warm = NULL; }
@@ -107,7 +109,7 @@ static bool note_if_cold(struct store *store, struct cold_range range, struct wa
     return true;
 }
 
-/* A step at a time, so that those who wait for other pages get their turn on the thread. */
+/* A step begins in a turn of the loop, so it must be more than a turn serves. */
 static void step_ahead(void *context, const struct ramjet_error *fault) {
     struct store *store = context;
     uint64_t offset = store->ahead.offset;
@@ -122,6 +124,7 @@ static void step_ahead(void *context, const struct ramjet_error *fault) {
     struct warmup *warmup = NULL;
     add_range(store, range, &warmup);
     warmup->sweep = range.bytes;
+    warmup->is_ahead = true;
     warmup_start(warmup, step_ahead, store);
 }
 

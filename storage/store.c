@@ -21,6 +21,7 @@ static void stop_workers(struct store *store) {
     key_index_stop(store->keys);
     worker_stop(&store->housekeeper);
     worker_stop(&store->reader);
+    worker_stop(&store->ahead.worker);
     worker_stop(&store->damage.scrubber);
 }
 
@@ -49,6 +50,7 @@ struct store *store_open(const struct store_options *options, struct ramjet_erro
     if (commitlog_init(&store->log, store->dir, options->segment_bytes, options->write_path, options->mailbox, err) &&
         worker_start(&store->housekeeper, "checkpoint", options->mailbox, err) &&
         worker_start(&store->reader, "cold-read", options->mailbox, err) &&
+        worker_start(&store->ahead.worker, "read-ahead", options->mailbox, err) &&
         worker_start(&store->damage.scrubber, "scrub", options->mailbox, err) && store_recover(store, err) &&
         key_index_open(store, err))
         return store;

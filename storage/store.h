@@ -48,9 +48,10 @@ struct store {
     struct task free_task;
     struct worker housekeeper, reader;
     struct {
+        struct worker worker;
         uint64_t offset, until;
         bool is_running;
-    } ahead; /* The stretch of the log that the reader has yet to read ahead. */
+    } ahead; /* The stretch of the log that is yet to be read ahead. */
 
     struct checkpoint *checkpoint; /* The one under way. */
     uint64_t next_checkpoint_ms, checkpoint_flushed, checkpoint_dispatched;
