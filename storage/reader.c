@@ -130,7 +130,7 @@ static void step_ahead(void *context, const struct ramjet_error *fault) {
 
 /* For a sequential reader that has come to `offset`. Readers at different places take turns. */
 static void read_ahead(struct store *store, uint64_t offset) {
-    uint64_t until = offset + READ_AHEAD_BYTES, halfway = offset + READ_AHEAD_BYTES / 2;
+    uint64_t until = offset + READ_AHEAD_BYTES, halfway = (offset + MIN(until, store->log.written)) / 2;
     bool goes_on = offset <= store->ahead.offset && store->ahead.offset <= until;
     if (goes_on && store->ahead.is_running)
         store->ahead.until = MAX(store->ahead.until, until);
