@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from drivers import Driver, Load
-from measure import Meter, Run, disk_use_mib, level_the_ground, progress
+from measure import Meter, Run, disk_use_mib, level_the_ground, progress, wait_for_calm
 from scenarios import Plan
 from servers import MIB, BenchError, anonymous_mib, compiler_seconds
 from workloads import Outcome
@@ -158,7 +158,9 @@ class Lane:
             topic = next(self._topics)
             driver.create_topic(topic)
             count = self._count(seconds)
-            if not note:
+            if not note and self._row.load.rate:
+                wait_for_calm(self._meter.directory, self._plan.calm_limit_s)
+            elif not note:
                 level_the_ground(count * (self._row.load.size + RECORD_OVERHEAD_BYTES) * driver.server.nodes)
             turn = self._metered(lambda: driver.send(topic, self._row.load, count))
             self._read(topic, turn.outcome.messages)

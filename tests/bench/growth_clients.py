@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from growth_tools import Figure, Sizes, run_one, run_together, total_rate
+from measure import wait_for_calm
 from server_ramjet import Ramjet
 from servers import BenchError, anonymous_mib
 
@@ -84,6 +85,7 @@ def overload(directory: Path, sizes: Sizes) -> Iterator[Figure]:
     producers = 4
     with Ramjet(directory, 3, "sync", sizes.segment_mib // 8) as ramjet:
         ramjet.admin("topic", "create", "busy")
+        wait_for_calm(directory, sizes.calm_limit_s)
 
         def offer(*flags: object) -> tuple[float, float]:
             """The rate that was acknowledged, and the most memory that a node held meanwhile."""

@@ -11,7 +11,7 @@ from statistics import median
 from typing import Any
 
 from growth_tools import KEEP_ALL, LOAD_TIMEOUT_S, Figure, Sizes, fill, result_of, run_one, started
-from measure import level_the_ground
+from measure import level_the_ground, wait_for_calm
 from server_ramjet import Ramjet
 from servers import MIB, BenchError, anonymous_mib
 
@@ -23,16 +23,17 @@ def large_store(directory: Path, sizes: Sizes) -> Iterator[Figure]:
 
         def grow_by(mib: int) -> tuple[float, float]:
             fill(ramjet, "big", mib)
-            memory_mib, starts_s = anonymous_mib(ramjet.pids()[0]), []
+            starts_s = []
             for _ in range(sizes.runs):
                 run_one(ramjet, "produce", "big", "--count", 10_000)  # A tail for recovery to read.
                 starts_s.append(ramjet.kill_and_restart())
-            return 1000 * median(starts_s), memory_mib
+            fill(ramjet, "big", sizes.small_store_mib // 4)
+            return 1000 * median(starts_s), anonymous_mib(ramjet.pids()[0])
 
         small, large = grow_by(sizes.small_store_mib), grow_by(9 * sizes.small_store_mib)
     large_store, small_store = (f"{factor * sizes.small_store_mib / 1024:g} GiB" for factor in (10, 1))
     yield Figure(f"Start after kill -9, with {large_store}", f"with {small_store}", large[0], small[0], "ms")
-    yield Figure(f"Memory after storing {large_store}", f"after {small_store}", large[1], small[1], "MiB")
+    yield Figure(f"Memory after that and more sends, with {large_store}", f"with {small_store}", large[1], small[1], "MiB")
 
 
 def log_files(ramjet: Ramjet, node: str = "node1") -> list[Path]:
@@ -63,27 +64,39 @@ def replicas_of_first_shard(ramjet: Ramjet) -> dict[str, Any]:
 def cold_backlog(directory: Path, sizes: Sizes) -> Iterator[Figure]:
     steady = "produce", "live", "--rate", STEADY_RATE
     with Ramjet(directory, 1, "sync", sizes.segment_mib, KEEP_ALL) as ramjet:
-        count = fill(ramjet, "old", 2 * sizes.small_store_mib)
+        count = fill(ramjet, "old", sizes.small_store_mib)
         size = replicas_of_first_shard(ramjet)["node1"]["end_offset"]
 
-        def beside_sends(read: Callable[[], float]) -> tuple[float, float]:
-            """The rate of the read, from the disk, and the sends' p99 meanwhile."""
+        def start_cold() -> None:
             ramjet.kill_process("node1")  # Pages that are mapped cannot be dropped.
             forget_pages(log_files(ramjet))
             ramjet.start()
             run_one(ramjet, *steady, "--count", 100)
-            level_the_ground(size)
+
+        def beside_sends(work: Callable[[], object]) -> float:
+            """Returns their p99."""
             with started(ramjet, *steady, "--duration", "10m") as producer:
                 time.sleep(0.05)  # Until it catches the signal.
-                rate = read()
+                work()
                 producer.send_signal(signal.SIGINT)
-                return rate, result_of(producer)["latency_us"]["p99"]
+                return float(result_of(producer)["latency_us"]["p99"])
+
+        def rate_and_p99(read: Callable[[], float]) -> tuple[float, float]:
+            """In a pass each, since they need the machine's memory in different states."""
+            rates: list[float] = []
+            start_cold()
+            level_the_ground(size)
+            beside_sends(lambda: rates.append(read()))
+            start_cold()
+            wait_for_calm(directory, sizes.calm_limit_s)
+            return rates[0], beside_sends(read)
 
         def take_turns() -> tuple[float, ...]:
+            wait_for_calm(directory, sizes.calm_limit_s)
             return (
                 run_one(ramjet, *steady, "--duration", sizes.run)["latency_us"]["p99"],
-                *beside_sends(lambda: read_mib_per_s(log_files(ramjet), size)),
-                *beside_sends(lambda: size / MIB / run_one(ramjet, "consume", "old", "--count", count)["seconds"]),
+                *rate_and_p99(lambda: read_mib_per_s(log_files(ramjet), size)),
+                *rate_and_p99(lambda: size / MIB / run_one(ramjet, "consume", "old", "--count", count)["seconds"]),
             )
 
         runs = [take_turns() for _ in range(sizes.runs)]

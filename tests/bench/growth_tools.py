@@ -23,10 +23,29 @@ class Sizes:
     connections: int
     segment_mib: int
     small_store_mib: int
+    calm_limit_s: float
 
 
-FULL = Sizes(runs=3, run="4s", topics=10, queues_a_topic=1000, connections=5000, segment_mib=1024, small_store_mib=1024)
-QUICK = Sizes(runs=1, run="200ms", topics=2, queues_a_topic=20, connections=50, segment_mib=64, small_store_mib=8)
+FULL = Sizes(
+    runs=3,
+    run="4s",
+    topics=10,
+    queues_a_topic=1000,
+    connections=5000,
+    segment_mib=1024,
+    small_store_mib=1024,
+    calm_limit_s=30,
+)
+QUICK = Sizes(
+    runs=1,
+    run="200ms",
+    topics=2,
+    queues_a_topic=20,
+    connections=50,
+    segment_mib=64,
+    small_store_mib=8,
+    calm_limit_s=0.05,
+)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import mmap
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,8 @@ from servers import MIB, BenchError, Server, anonymous_mib, cpu_seconds, spawn
 from workloads import Outcome, Workload
 
 RUN_TIMEOUT_S = 180
+CALM_S = 2.5
+STALL_S = 0.01
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,23 @@ def level_the_ground(size: int) -> None:
     with mmap.mmap(-1, size + 64 * MIB, flags=mmap.MAP_PRIVATE) as memory:
         memory.madvise(mmap.MADV_HUGEPAGE)
         memory[:: mmap.PAGESIZE] = bytes(len(range(0, len(memory), mmap.PAGESIZE)))
+
+
+def wait_for_calm(directory: Path, limit_s: float) -> None:
+    """Waits until small flushes have been prompt for a while, as a run that measures latency needs.
+
+    A virtual machine gives memory back to its host in rounds two seconds apart, and its disk can stall in each. So
+    level_the_ground must not come before such a run.
+    """
+    os.sync()
+    deadline, calm_since = time.monotonic() + limit_s, time.monotonic()
+    with tempfile.TemporaryFile(dir=directory, buffering=0) as probe:
+        while (began := time.monotonic()) < min(deadline, calm_since + CALM_S):
+            os.pwrite(probe.fileno(), b"x", 0)
+            os.fdatasync(probe.fileno())
+            if time.monotonic() - began > STALL_S:
+                calm_since = time.monotonic()
+            time.sleep(0.002)
 
 
 def disk_use_mib(directory: Path) -> int:

@@ -1,5 +1,6 @@
 """Apache Kafka under test, and its own load tools."""
 
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,6 +24,7 @@ JVM_FLAGS = [
     "-XX:MaxInlineLevel=15",
 ]
 RECORD_OVERHEAD_BYTES = 87  # What the producer sets aside for a batch of one record, beyond the body.
+DEFAULT_BATCH_BYTES = 16 << 10
 CONSUMER_SETTINGS = {"max.poll.records": 2000}
 
 
@@ -81,8 +83,12 @@ class Kafka(Server):
         return ["java", "-XX:-UsePerfData", f"-Djava.io.tmpdir={self.directory}", "-cp", self._class_path, *words]
 
 
-def as_flags(settings: Mapping[str, object]) -> list[str]:
-    return [word for key, value in settings.items() for word in ("--command-property", f"{key}={value}")]
+def check_batching(output: str, load: Load) -> None:
+    """By the producer's own metrics, since the tool ignores a setting that it does not get as it expects."""
+    largest = re.search(r"^producer-metrics:batch-size-max\S*\s*: ([\d.]+)", output, re.MULTILINE)
+    least, most = (DEFAULT_BATCH_BYTES, math.inf) if load.batched else (0, load.size + RECORD_OVERHEAD_BYTES)
+    if not largest or not least < float(largest[1]) <= most:
+        raise BenchError(f"Kafka's producer did not batch as it was told: {largest[0] if largest else 'no metric'}")
 
 
 class KafkaDriver(Driver):
@@ -93,7 +99,7 @@ class KafkaDriver(Driver):
         self._kafka = server
         command = ["java", "-Xms1g", "-Xmx1g", "-XX:-UsePerfData", "-cp", load_class_path(), "KafkaLoad"]
         self._client = ResidentJvm([*PUNCTUALLY, *command, server.address], server.directory / "load.log")
-        self._batching = {"batch.size": (256 if server.nodes == 1 else 512) << 10, "linger.ms": 10}
+        self._batching = {"batch.size": (256 if server.nodes == 1 else 1000) << 10, "linger.ms": 10}
 
     def prepare(self) -> None:
         self._kafka.format()
@@ -121,8 +127,9 @@ class KafkaDriver(Driver):
         settings = self._batching if load.batched else {"batch.size": 0, "linger.ms": 0, "buffer.memory": window_bytes}
         payload = self.server.directory / "payload"  # Else the tool spends its time on random bytes.
         payload.write_text("x" * load.size)
-        flags = ["--num-records", count, "--throughput", -1, "--payload-file", payload]
-        output = self._run_tool("ProducerPerformance", topic, *flags, *as_flags({"acks": "all"} | settings))
+        flags = ["--num-records", count, "--throughput", -1, "--payload-file", payload, "--print-metrics"]
+        output = self._run_tool("ProducerPerformance", topic, {"acks": "all"} | settings, *flags)
+        check_batching(output, load)
         if not (total := re.search(r"^(\d+) records sent, ([\d.]+) records/sec.*99\.9th", output, re.MULTILINE)):
             raise BenchError(f"ProducerPerformance gave no total\n{output}")
         return Outcome(int(total[1]), count - int(total[1]), float(total[2]), {})
@@ -131,7 +138,7 @@ class KafkaDriver(Driver):
         # Each partition starts with the message that create_topic left.
         flags = ["--num-records", count + QUEUES, "--group", f"{topic}-reader", "--hide-header"]
         settings = CONSUMER_SETTINGS | {"enable.auto.commit": "false"}
-        output = self._run_tool("ConsumerPerformance", topic, *flags, *as_flags(settings))
+        output = self._run_tool("ConsumerPerformance", topic, settings, *flags)
         columns = output.splitlines()[-1].split(", ")
         # The last rate leaves out the time to join the group.
         return Outcome(int(columns[4]) - QUEUES, 0, float(columns[9]), {})
@@ -149,5 +156,8 @@ class KafkaDriver(Driver):
             "note": "It waits for every replica that is in sync, not for a majority",
         }
 
-    def _run_tool(self, tool: str, topic: str, *flags: object) -> str:
-        return self._client.call(tool, "--bootstrap-server", self.server.address, "--topic", topic, *flags)
+    def _run_tool(self, tool: str, topic: str, settings: Mapping[str, object], *flags: object) -> str:
+        config = self.server.directory / "client.properties"
+        config.write_text(as_properties(settings))
+        common = ["--bootstrap-server", self.server.address, "--topic", topic, "--command-config", config]
+        return self._client.call(tool, *common, *flags)

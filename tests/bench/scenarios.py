@@ -12,6 +12,7 @@ class Plan:
     first_warm_up_s: float  # The limit for three cold JVMs; one gets less.
     next_warm_up_s: float  # The limit in each later row.
     settle_s: float
+    calm_limit_s: float  # The longest wait for a calm disk.
     idle_s: float
     backlog_messages: int  # Must fit in turn_mib.
     segment_mib: int
@@ -26,6 +27,7 @@ FULL = Plan(
     first_warm_up_s=80,
     next_warm_up_s=10,
     settle_s=0.6,
+    calm_limit_s=20,
     idle_s=3,
     backlog_messages=1_000_000,
     segment_mib=1024,
@@ -39,6 +41,7 @@ QUICK = Plan(
     first_warm_up_s=0,
     next_warm_up_s=0,
     settle_s=0.05,
+    calm_limit_s=0.05,
     idle_s=0.2,
     backlog_messages=50_000,
     segment_mib=128,
