@@ -303,7 +303,7 @@ def test_a_producer_of_transactions_outlives_the_only_node_that_it_was_given(mak
     cluster = make_cluster(1, relay_time="1s")
     (first,) = cluster.nodes
     cluster.create_topic(topic, 1)
-    with Shell(cluster.servers, topic) as program:
+    with Shell(cluster.servers, topic, route_refresh="100ms") as program:  # Well within relay_time.
         program.do("join", group)
         (_, offset_id) = program.do("prepare", "undecided")
         cluster.join(1)

@@ -128,3 +128,17 @@ def test_produce_says_which_lines_were_stored(servers):
             "ramjet: lines not acknowledged, which may or may not be stored: 3-5, 8",
             "ramjet: nothing after line 8 was sent",
         ]
+
+
+def test_large_sends_may_end_while_they_are_still_being_written(servers):
+    names, broker, _ = servers
+    bench = "bench", "produce", "t", "--size", "3MiB", "--count", 3, "--json"
+    with Background(RAMJET, "--server", names.address, *bench) as producer:
+        names.give_route(broker)
+        broker.answer(first := broker.take())
+        broker.input.peek(1)
+        for opaque in first.opaque + 1, first.opaque + 2:
+            broker.answer(Command(first.code, {}, b"", opaque), Reply.MESSAGE_ILLEGAL)
+        assert producer.wait() == 1
+        report = json.loads("".join(producer.lines()))
+    assert (report["messages"], report["errors"]) == (1, 2)

@@ -1,12 +1,15 @@
 """What clients can pile up must not stop a replica, or keep it from clearing its disk."""
 
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from clients import Broker, bodies_of
+from disks import started_on_disks
 from harness import MIB, run, wait_until
 from records import batch_entry
 from remoting import Reply, Request
+from watching import Metrics
 
 TOPIC = "busy"
 
@@ -60,6 +63,21 @@ def test_a_batch_with_a_large_header_keeps_only_what_counts_or_is_refused(shared
     broker.send(topic, entries, code=Request.SEND_BATCH, properties="CLUSTER\x01b\x02" * 3200).ok()
     assert broker.max_offset(topic) == 30_000
     assert bodies_of(broker.read(topic, 29_999, 30_000)) == [b"x"]
+
+
+def test_heavy_producers_are_not_read_while_much_is_uncommitted(make_cluster):
+    cluster = make_cluster(1, start=False, segment_size="32MiB")
+    (node,) = cluster.nodes
+    with ThreadPoolExecutor() as pool, started_on_disks(cluster) as (disk,):
+        light, *heavy = (Broker(node) for _ in range(5))
+        light.store(cluster.create_topic(TOPIC), [b"before"])
+        disk.hold("flush")
+        calls = [pool.submit(b.call_all, [b.send_command(TOPIC, bytes(MIB // 2)) for _ in range(14)]) for b in heavy]
+        wait_until(lambda: Metrics(node)("replica_log_bytes") > 7 * MIB, "the first sends")
+        assert "check their disks" in light.send(TOPIC, b"still read").remark  # Which takes seconds.
+        assert Metrics(node)("replica_log_bytes") < 20 * MIB
+        disk.mend()
+        assert Reply.SUCCESS in {call.result()[-1].code for call in calls}
 
 
 def test_a_frozen_node_does_not_keep_a_departed_member_in_its_group(trio, group):
