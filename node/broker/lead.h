@@ -29,6 +29,7 @@ struct lead {
 
     struct buffer replies; /* Each is a struct waiting_reply and its frame. */
     size_t replies_done;
+    uint64_t stalled_until; /* A reply has expired, and nothing has committed while the dispatcher is before this. */
 };
 
 /* The topic in the overlay. If the log has nothing of this creation yet, it first appends the reset. NULL on failure.

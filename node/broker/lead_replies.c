@@ -29,21 +29,24 @@ static void drop_first(struct lead *lead, const struct waiting_reply *reply) {
     origin_release(&reply->origin, stored_size(reply) + reply->request_size);
 }
 
-static void note_congestion(struct shard *shard) {
-    shard->server.is_congested =
-        first_reply(&shard->lead) && shard->store->log.end - shard->store->dispatched > CONGESTED_BYTES;
+/* If nothing commits at all, pausing would gain nothing, and would keep pulls and heartbeats behind the sends. */
+static bool is_congested(const struct shard *shard) {
+    uint64_t dispatched = shard->store->dispatched;
+    return shard->store->log.end - dispatched > CONGESTED_BYTES && dispatched >= shard->lead.stalled_until;
 }
+
+static bool awaits_reply(const struct origin *origin) { return !origin->is_one_way || origin->client->is_relay; }
 
 void lead_reply_on_commit(struct shard *shard, const struct request *request, struct slice reply, uint64_t round) {
     const struct origin *origin = &request->origin;
-    if (origin->is_one_way && !origin->client->is_relay)
+    shard->server.is_congested = is_congested(shard);
+    if (!awaits_reply(origin) && !shard->server.is_congested) /* Else it waits too, so that its sender is paused. */
         return;
     struct waiting_reply waiting = {
         *origin,    request->type,      shard->store->log.end, round, shard_now_ms(shard) + COMMIT_WITHIN_MS,
         reply.size, request->frame_size};
     slice_put(mempcpy(buffer_extend(&shard->lead.replies, stored_size(&waiting)), &waiting, sizeof waiting), reply);
     origin_hold(origin, stored_size(&waiting) + waiting.request_size);
-    note_congestion(shard);
     if (round || request->is_repeat) /* It may be running after this turn's streams and replies. */
         hub_request_turn(shard->hub);
 }
@@ -61,7 +64,7 @@ static void answer_until(struct shard *shard, uint64_t offset) {
 /* Not at the commit but at the dispatch, so that a pull or an offset query after the reply finds the record. */
 void lead_answer_committed(struct shard *shard) {
     struct lead *lead = &shard->lead;
-    note_congestion(shard);
+    shard->server.is_congested &= first_reply(lead) && is_congested(shard);
     answer_until(shard, shard->store->dispatched);
     if (lead->replies_done > lead->replies.size / 2) {
         buffer_consume(&lead->replies, lead->replies_done);
@@ -79,7 +82,10 @@ static void fail_until(struct shard *shard, uint64_t now_ms, const char *reason)
         error_format(&err, RAMJET_UNAVAILABLE,
                      "shard-%" PRIu32 "'s leader, %s, could not commit this: %s; it may yet be stored", shard->id,
                      shard->context->config->name, reason);
-        request_refuse(&(struct request){.type = reply->type, .origin = reply->origin}, &err);
+        if (awaits_reply(&reply->origin))
+            request_refuse(&(struct request){.type = reply->type, .origin = reply->origin}, &err);
+        shard->lead.stalled_until = shard->store->dispatched + 1;
+        shard->server.is_congested = false;
         drop_first(&shard->lead, reply);
     }
 }

@@ -87,8 +87,8 @@ void client_write(struct client *client, struct slice frame);
 /* Safe to call twice, and from a handler. */
 void client_close(struct client *client);
 
-/* Keeps the client in memory, though it may close. `bytes` is what the holder keeps for it: a client that is owed too
- * much is not read from. */
+/* Keeps the client in memory, though it may close. `bytes` is what the holder keeps or has taken on for it: a client
+ * that is owed too much is not read from. */
 void origin_hold(const struct origin *origin, size_t bytes);
 void origin_release(const struct origin *origin, size_t bytes);
 

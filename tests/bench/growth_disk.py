@@ -1,6 +1,7 @@
 """Growth on the disk's side: a large store, a backlog that is not in memory, and a follower that is far behind."""
 
 import os
+import shutil
 import signal
 import socket
 import threading
@@ -21,19 +22,23 @@ STEADY_RATE = 2000
 def large_store(directory: Path, sizes: Sizes) -> Iterator[Figure]:
     with Ramjet(directory, 1, "sync", sizes.segment_mib, KEEP_ALL) as ramjet:
 
-        def grow_by(mib: int) -> tuple[float, float]:
-            fill(ramjet, "big", mib)
-            starts_s = []
-            for _ in range(sizes.runs):
-                run_one(ramjet, "produce", "big", "--count", 10_000)  # A tail for recovery to read.
-                starts_s.append(ramjet.kill_and_restart())
-            fill(ramjet, "big", sizes.small_store_mib // 4)
-            return 1000 * median(starts_s), anonymous_mib(ramjet.pids()[0])
+        def restart_ms() -> float:
+            run_one(ramjet, "produce", "big", "--count", 10_000)  # A tail for recovery to read.
+            return 1000 * ramjet.kill_and_restart()
 
-        small, large = grow_by(sizes.small_store_mib), grow_by(9 * sizes.small_store_mib)
+        def measure_at(mib: int) -> tuple[float, float]:
+            """A new process stores all that, so that only the size differs."""
+            ramjet.kill_process("node1")
+            shutil.rmtree(ramjet.directory / "node1")
+            ramjet.start()
+            fill(ramjet, "big", mib)
+            memory_mib = anonymous_mib(ramjet.pids()[0])
+            return median(restart_ms() for _ in range(sizes.runs)), memory_mib
+
+        small, large = measure_at(sizes.small_store_mib), measure_at(10 * sizes.small_store_mib)
     large_store, small_store = (f"{factor * sizes.small_store_mib / 1024:g} GiB" for factor in (10, 1))
     yield Figure(f"Start after kill -9, with {large_store}", f"with {small_store}", large[0], small[0], "ms")
-    yield Figure(f"Memory after that and more sends, with {large_store}", f"with {small_store}", large[1], small[1], "MiB")
+    yield Figure(f"Memory after storing {large_store}", f"after {small_store}", large[1], small[1], "MiB")
 
 
 def log_files(ramjet: Ramjet, node: str = "node1") -> list[Path]:

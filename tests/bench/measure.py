@@ -73,6 +73,8 @@ def wait_for_calm(directory: Path, limit_s: float) -> None:
             if time.monotonic() - began > STALL_S:
                 calm_since = time.monotonic()
             time.sleep(0.002)
+    if limit_s > CALM_S and began < calm_since + CALM_S:
+        progress(f"The disk still stalls after {limit_s:g} s, which will show in the next run's latency.")
 
 
 def disk_use_mib(directory: Path) -> int:

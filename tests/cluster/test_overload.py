@@ -5,10 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from clients import Broker, bodies_of
-from disks import started_on_disks
 from harness import MIB, run, wait_until
 from records import batch_entry
-from remoting import Reply, Request
+from remoting import ONE_WAY, Reply, Request
 from watching import Metrics
 
 TOPIC = "busy"
@@ -65,19 +64,25 @@ def test_a_batch_with_a_large_header_keeps_only_what_counts_or_is_refused(shared
     assert bodies_of(broker.read(topic, 29_999, 30_000)) == [b"x"]
 
 
-def test_heavy_producers_are_not_read_while_much_is_uncommitted(make_cluster):
-    cluster = make_cluster(1, start=False, segment_size="32MiB")
-    (node,) = cluster.nodes
-    with ThreadPoolExecutor() as pool, started_on_disks(cluster) as (disk,):
-        light, *heavy = (Broker(node) for _ in range(5))
-        light.store(cluster.create_topic(TOPIC), [b"before"])
-        disk.hold("flush")
-        calls = [pool.submit(b.call_all, [b.send_command(TOPIC, bytes(MIB // 2)) for _ in range(14)]) for b in heavy]
-        wait_until(lambda: Metrics(node)("replica_log_bytes") > 7 * MIB, "the first sends")
-        assert "check their disks" in light.send(TOPIC, b"still read").remark  # Which takes seconds.
-        assert Metrics(node)("replica_log_bytes") < 20 * MIB
-        disk.mend()
-        assert Reply.SUCCESS in {call.result()[-1].code for call in calls}
+@pytest.mark.parametrize("flag", [0, ONE_WAY], ids=["answered", "one_way"])
+def test_heavy_producers_are_not_read_while_much_is_uncommitted(trio, flag):
+    leader, *followers = trio.nodes
+    brokers = [Broker(leader) for _ in range(4)]
+    brokers[0].store(trio.create_topic(TOPIC), [b"before"])
+
+    def send_7_mib(broker):
+        sends = [broker.send_command(TOPIC, bytes(MIB // 2)) for _ in range(14)]
+        for send in sends:
+            send.flag = flag
+        broker.post(*sends)
+        assert bodies_of(broker.read(TOPIC, 0, 1)) == [b"before"]  # All is read in the end.
+
+    for follower in followers:
+        follower.freeze()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(send_7_mib, brokers))
+    wait_until(lambda: "no longer leading" in leader.log(), "the leader to give up")
+    assert Metrics(leader)("replica_log_bytes", shard=0) < 14 * MIB
 
 
 def test_a_frozen_node_does_not_keep_a_departed_member_in_its_group(trio, group):
