@@ -82,7 +82,7 @@ def test_heavy_producers_are_not_read_while_much_is_uncommitted(trio, flag):
     with ThreadPoolExecutor() as pool:
         list(pool.map(send_7_mib, brokers))
     wait_until(lambda: "no longer leading" in leader.log(), "the leader to give up")
-    assert Metrics(leader)("replica_log_bytes", shard=0) < 14 * MIB
+    assert Metrics(leader)("replica_log_bytes", shard=0) < 12 * MIB
 
 
 def test_a_frozen_node_does_not_keep_a_departed_member_in_its_group(trio, group):
