@@ -10,13 +10,23 @@
 
 static uint32_t checksum(const char *bytes, size_t size) { return libdeflate_crc32(0, bytes, size) & 0x7FFFFFFF; }
 
+/* The most significant is in the lowest byte. Each step halves all groups of digits at once: the products stand for
+ * divisions by 100 and by 10. */
+static uint64_t eight_digits(uint32_t number) {
+    uint64_t fours = number / 10000 | (uint64_t)(number % 10000) << 32;
+    uint64_t hundreds = fours * 10486 >> 20 & 0x0000007F0000007FU, twos = hundreds | (fours - 100 * hundreds) << 16;
+    uint64_t tens = twos * 103 >> 10 & 0x000F000F000F000FU;
+    return (tens | (twos - 10 * tens) << 8) + EACH_BYTE('0');
+}
+
 static void format_trailer(const char *record, size_t size_before, char *out) {
     uint32_t crc = checksum(record, size_before);
     out = slice_put(out, slice_of(PROPERTY_CRC));
     *out++ = PROPERTY_NAME_END;
-    for (int i = 0; i < 10; i++, crc /= 10) /* Least significant digit first. */
-        *out++ = (char)('0' + crc % 10);
-    *out = PROPERTY_VALUE_END;
+    put_be64(out, eight_digits(crc % 100000000)); /* Ten digits, the least significant first. */
+    out[8] = (char)('0' + crc / 100000000 % 10);
+    out[9] = (char)('0' + crc / 1000000000);
+    out[10] = PROPERTY_VALUE_END;
 }
 
 bool record_check_properties(size_t size, struct ramjet_error *err) {

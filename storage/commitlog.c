@@ -338,10 +338,10 @@ void commitlog_flush_now(struct commitlog *log) {
 struct slice commitlog_bytes(const struct commitlog *log, uint64_t offset, struct mapping **segment) {
     ASSERT(offset < log->written);
     struct mapping *found = segment_at(log, offset);
+    size_t position = (offset - log->start) % log->segment_bytes; /* So one division serves both. */
     if (segment)
         *segment = found;
-    size_t size = MIN(commitlog_left(log, offset), log->written - offset);
-    return (struct slice){found->bytes + offset % log->segment_bytes, size};
+    return (struct slice){found->bytes + position, MIN(log->segment_bytes - position, log->written - offset)};
 }
 
 bool commitlog_erase_files(const struct commitlog *log, uint64_t offset, struct ramjet_error *err) {

@@ -233,8 +233,9 @@ static struct slice dense_span(const struct read_result *result) {
 
 static bool check_record(struct store *store, const struct queue *queue, const struct read_record *found,
                          struct record *record, bool *awaits_repair, struct ramjet_error *err) {
-    struct slice bytes = commitlog_bytes(&store->log, found->log_offset, NULL);
-    if (!record_verify(bytes, found->log_offset, record, err)) {
+    /* If only the second succeeds, the entry has the wrong size. */
+    if (!record_verify(found->bytes, found->log_offset, record, err) &&
+        !record_verify(commitlog_bytes(&store->log, found->log_offset, NULL), found->log_offset, record, err)) {
         commitlog_blame(&store->log, found->log_offset, err);
         *awaits_repair = store_note_damage(store, found->log_offset, err);
         return false;

@@ -1,3 +1,5 @@
+#include <libdeflate.h>
+
 #include "common/buffer.h"
 #include "proto/record.h"
 #include "tests/unit/common/exact.h"
@@ -70,6 +72,17 @@ static void decoding_gives_every_field(void **state) {
     record_encode(&record, again);
     assert_memory_equal(again, bytes.data, sizeof again);
     exact_free(bytes);
+}
+
+static void the_trailer_spells_any_checksum_backwards(void **state) {
+    (void)state;
+    for (uint64_t offset = 0; offset < 200000; offset++) {
+        char bytes[RECORD_FIXED_BYTES + RECORD_TRAILER_BYTES];
+        record_encode(&(struct record){.log_offset = offset}, bytes);
+        uint32_t crc = libdeflate_crc32(0, bytes, RECORD_FIXED_BYTES) & 0x7FFFFFFF;
+        for (const char *digit = bytes + sizeof bytes - 11; digit < bytes + sizeof bytes - 1; digit++, crc /= 10)
+            assert_int_equal(*digit, '0' + crc % 10);
+    }
 }
 
 static void a_record_cut_at_any_byte_is_refused(void **state) {
@@ -205,6 +218,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(encoding_gives_rocketmqs_bytes),
         cmocka_unit_test(decoding_gives_every_field),
+        cmocka_unit_test(the_trailer_spells_any_checksum_backwards),
         cmocka_unit_test(a_record_cut_at_any_byte_is_refused),
         cmocka_unit_test(impossible_lengths_are_refused),
         cmocka_unit_test(any_flipped_bit_fails_verification),
