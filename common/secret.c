@@ -17,7 +17,10 @@ static bool take(struct slice text, const char *source, struct secret *secret, s
         text = slice_from(text, strlen(UTF8_MARK));
     text = slice_trim(text);
     if (text.size == 0)
-        return error_set(err, RAMJET_INVALID, "%s is empty; make a secret with: openssl rand -hex 32", source);
+        return error_set(
+            err, RAMJET_INVALID,
+            "%s is empty; make a node's secret with `openssl rand -hex 32`, and a user's with `ramjet user rotate`",
+            source);
     secret->size = text.size;
     return slice_copy(text, secret->text, sizeof secret->text);
 }

@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/random.h"
+#include "common/units.h"
 #include "node/security.h"
 #include "node/supervisor.h"
 
@@ -158,7 +159,8 @@ static void follow_catalog(struct node *node) {
         node->admin.is_current = true;
         log_info("the catalog is current, at version %" PRIu64, catalog->version);
         if (catalog->segment_bytes != node->config->segment_bytes)
-            log_warn("segment_size is ignored: the cluster was founded with %" PRIu64 " bytes", catalog->segment_bytes);
+            log_info("CommitLog files have %s, as when the cluster was founded, whatever segment_size says here",
+                     units_size_text(catalog->segment_bytes).text);
     }
     if (!node->admin.is_current)
         return;

@@ -105,6 +105,16 @@ static void explain_ill_health(const struct ramjet_cluster *cluster) {
     }
 }
 
+static const char *verdict_on(const struct ramjet_cluster *cluster) {
+    if (!cluster->healthy)
+        return "needs attention";
+    for (size_t i = 0; i < cluster->node_count; i++) {
+        if (!cluster->nodes[i]->up)
+            return "takes sends, but not every node is up; see ramjet doctor";
+    }
+    return "is healthy";
+}
+
 enum exit_status cluster_status(const struct arguments *arguments, struct ramjet_admin *admin) {
     struct ramjet_error err;
     const struct ramjet_cluster *cluster = ramjet_admin_cluster_status(admin, &err);
@@ -113,7 +123,7 @@ enum exit_status cluster_status(const struct arguments *arguments, struct ramjet
     if (arguments->json) {
         print_json(cluster_json(cluster));
     } else {
-        printf("Cluster %s %s.\n\n", cluster->name, cluster->healthy ? "is healthy" : "needs attention");
+        printf("Cluster %s %s.\n\n", cluster->name, verdict_on(cluster));
         print_nodes(cluster);
         putchar('\n');
         print_shards(cluster);

@@ -35,7 +35,7 @@ int main(int argc, char **argv) {
     struct ramjet_options *options = ramjet_options_new();
     struct ramjet_consumer *consumer = NULL;
     if (ramjet_options_set(options, "group", argv[3], &err) &&
-        ramjet_options_set(options, "sql", "price >= 100", &err) &&
+        ramjet_options_set(options, "sql", "price >= 100.0", &err) &&
         ramjet_options_set(options, "max_retries", "3", &err))
         consumer = ramjet_consumer_open(argv[1], argv[2], options, &err);
     ramjet_options_free(options);

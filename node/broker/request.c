@@ -106,15 +106,16 @@ static void hold(struct parked *parked, bool first) {
 
 void parked_hold_first(struct parked *parked) { hold(parked, true); }
 
-static enum outcome no_leader(const struct shard *shard, struct ramjet_error *err) {
+static enum outcome no_leader(const struct shard *shard, const struct request *request, struct ramjet_error *err) {
     const struct replica *replica = shard_replica(shard);
     if (!shard_check_working(shard, err))
         return replica->assignment.replica_count > 1 ? OUTCOME_HOLD : OUTCOME_FAILED;
-    error_format(
-        err, RAMJET_UNAVAILABLE,
-        "shard-%" PRIu32 " has no leader that %s can reach: a leader needs a majority, %zu of its %zu replicas; "
-        "nothing was stored; see ramjet cluster status",
-        shard->id, shard->context->config->name, majority_of(&replica->assignment), replica->assignment.replica_count);
+    error_format(err, RAMJET_UNAVAILABLE,
+                 "shard-%" PRIu32
+                 " has no leader that %s can reach: a leader needs a majority, %zu of its %zu replicas; "
+                 "%ssee ramjet cluster status",
+                 shard->id, shard->context->config->name, majority_of(&replica->assignment),
+                 replica->assignment.replica_count, request->type->handle == handle_send ? "nothing was stored; " : "");
     return OUTCOME_HOLD;
 }
 
@@ -150,7 +151,7 @@ static enum outcome attempt(struct shard *shard, struct request *request, const 
     if (outcome != OUTCOME_DONE)
         return outcome;
     if (request->origin.client->is_relay || !relay_is_ready(shard))
-        return no_leader(shard, err);
+        return no_leader(shard, request, err);
     request->is_confirmed = false; /* It may come back, in another epoch. */
     relay_send(shard, request_park(shard, request, command->frame, true));
     return OUTCOME_DONE;
@@ -292,7 +293,7 @@ void requests_resume_confirmed(struct shard *shard) {
         DL_DELETE(shard->parking.confirming, parked);
         if (waits) {
             struct ramjet_error err;
-            no_leader(shard, &err);
+            no_leader(shard, &parked->request, &err);
             request_refuse(&parked->request, &err);
             parked_free(parked);
         } else {

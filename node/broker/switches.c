@@ -29,7 +29,8 @@ bool switches_allow_pull(const struct shard *shard, const struct topic_here *top
                          struct slice group, struct ramjet_error *err) {
     return check_share(shard, topic, queue_id, false, err) &&
            (group_table_find(shard->catalog->groups, group)->consume_enable ||
-            error_set(err, RAMJET_FORBIDDEN, "the group %s is switched off: its consumeEnable is false",
+            error_set(err, RAMJET_FORBIDDEN,
+                      "the group %s is paused (its consumeEnable is false); see ramjet group update --resume",
                       printable(group).text));
 }
 

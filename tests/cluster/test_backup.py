@@ -191,6 +191,11 @@ def test_neither_command_overwrites_anything(saved, shared_single, make_cluster)
     assert list(files_in(node.data_dir)) == ["notes"]
 
 
+def test_a_missing_parent_directory_is_named(shared_single, tmp_path):
+    result = shared_single.ramjet("backup", tmp_path / "unmounted" / "monday", check=False)
+    assert result.returncode == 1 and "parent directory does not exist" in result.stderr
+
+
 def test_no_node_starts_from_an_interrupted_restore(saved, make_cluster, tmp_path):
     backup = shutil.copytree(saved, tmp_path / "backup")
     (backup / LOG_FILE).unlink()

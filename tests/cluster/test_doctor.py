@@ -25,6 +25,7 @@ def test_doctor_follows_a_cluster_from_health_to_silence(trio):
     expected = {("node_down", "node3"), *(("shard_short_of_replicas", f"shard-{n}") for n in range(3))}
     found = wait_until(lambda: (now := diagnose(trio)).keys() == expected and now, "the shards to settle")
     assert "ramjet node remove node3" in found["node_down", "node3"]["remedy"]
+    assert "not every node is up" in trio.ramjet("cluster", "status").stdout
     text = trio.ramjet("doctor", check=False)
     assert "Problem: shard-2 has 2 of its 3 replicas: node3 is down.\nRemedy:  Bring node3 back.\n" in text.stdout
     assert text.returncode == 1

@@ -26,7 +26,7 @@ def test_transaction(shared_single, topic, tmp_path):
 
 
 def test_worker(shared_single, topic, group):
-    shared_single.ramjet("produce", topic, "--property", "price=100", stdin="piano\n!broken\n")
+    shared_single.ramjet("produce", topic, "--property", "price=100.5", stdin="piano\n!broken\n")
     shared_single.ramjet("produce", topic, "--property", "price=99", stdin="flute\n")
     assert example(shared_single, "worker", topic, group) == "shipped piano after 0 retries\n"
     described = shared_single.ramjet_json("group", "describe", group)

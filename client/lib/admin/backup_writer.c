@@ -32,7 +32,12 @@ static char *file_path(struct backup_writer *writer, size_t shard, size_t index)
 }
 
 static bool make_directory(const char *path, struct ramjet_error *err) {
-    return mkdir(path, DIRECTORY_MODE) == 0 || error_errno(err, "cannot make the directory %s", path);
+    if (mkdir(path, DIRECTORY_MODE) == 0)
+        return true;
+    /* Not made here, since it may be a volume that is not mounted. */
+    return errno == ENOENT
+               ? error_set(err, RAMJET_NOT_FOUND, "cannot make %s: its parent directory does not exist", path)
+               : error_errno(err, "cannot make the directory %s", path);
 }
 
 static bool flush_and_close(int fd, const char *path, struct ramjet_error *err) {
