@@ -13,7 +13,8 @@
 enum {
     GATHER_BYTES = 1 << 20,
     SMALL_FLUSH_BYTES = 32 << 10,
-    PAVE_BYTES = 256 << 10
+    PAVE_MIN_BYTES = 128 << 10,
+    PAVE_MAX_BYTES = 2 << 20
 };
 
 static void map_gather_buffer(struct commitlog *log) {
@@ -299,34 +300,51 @@ static void end_flush(struct commitlog *log) {
 
 static void flush_done(struct task *task) { end_flush(CONTAINER_OF(task, struct commitlog, flush.job.done)); }
 
+static void begin_flush_of(struct commitlog *log, struct mapping *segment, size_t size) {
+    log->flush.running = true;
+    log->flush.segment = segment;
+    log->flush.from = log->flushed;
+    log->flush.to = log->flushed + size;
+    pin_hold(&segment->pin);
+}
+
 /* One flush covers one file at most. */
 static bool begin_flush(struct commitlog *log) {
     if (log->flush.running || log->failed || log->flushed == log->written)
         return false;
-    log->flush.running = true;
-    log->flush.from = log->flushed;
-    log->flush.to = log->flushed + commitlog_bytes(log, log->flushed, &log->flush.segment).size;
-    pin_hold(&log->flush.segment->pin);
+    struct mapping *segment;
+    size_t size = commitlog_bytes(log, log->flushed, &segment).size;
+    begin_flush_of(log, segment, size);
+    log->pave.flushed_bytes += size;
+    log->pave.flushes++;
     return true;
 }
 
-/* The first flush into a block that is only reserved must also write the file's metadata, which doubles or trebles the
- * cost of a small one. So while flushes are small, one of them takes zeros to the blocks that the next will need. */
-static void pave(struct commitlog *log) {
-    static char zeros[PAVE_BYTES];
-    if (log->write_path != WRITE_PATH_BUFFER || log->written <= log->paved || log->flush.to != log->written ||
-        log->flush.to - log->flush.from > SMALL_FLUSH_BYTES || log->written % log->segment_bytes == 0)
-        return;
-    size_t size = MIN(PAVE_BYTES - log->written % PAVE_BYTES, commitlog_left(log, log->written));
-    log->paved = log->written + size;
-    write_to_file(log, (struct slice){zeros, size});
+void commitlog_flush(struct commitlog *log) {
+    if (begin_flush(log))
+        worker_submit(&log->flusher, &log->flush.job, flush_work, flush_done);
 }
 
-void commitlog_flush(struct commitlog *log) {
-    if (!begin_flush(log))
+/* The first flush into a block that is only reserved must also write the file's metadata, which doubles the cost of a
+ * small one. Large ones gain too little to pay for writing every byte twice. */
+void commitlog_pave(struct commitlog *log) {
+    static char zeros[PAVE_MAX_BYTES];
+    size_t grown = log->pave.flushed_bytes, flushes = log->pave.flushes;
+    log->pave.flushed_bytes = log->pave.flushes = 0;
+    if (log->write_path != WRITE_PATH_BUFFER || log->failed || grown == 0 || grown > flushes * SMALL_FLUSH_BYTES ||
+        log->written >= commitlog_files_end(log) || log->pave.end >= log->written + 2 * grown)
         return;
-    pave(log);
-    worker_submit(&log->flusher, &log->flush.job, flush_work, flush_done);
+    uint64_t from = MAX(log->written, log->pave.end), file_end = log->written + commitlog_left(log, log->written);
+    log->pave.end = MIN(file_end, log->written + MIN(MAX(3 * grown, PAVE_MIN_BYTES), PAVE_MAX_BYTES));
+    if (log->pave.end <= from)
+        return;
+    struct mapping *segment = segment_at(log, from);
+    if (!file_write_at(segment->fd, (struct slice){zeros, log->pave.end - from}, from % log->segment_bytes)) {
+        fail_with_errno(log, "write", from);
+    } else if (!log->flush.running && log->flushed == log->written) { /* So that no send has to wait for the zeros. */
+        begin_flush_of(log, segment, 0);
+        worker_submit(&log->flusher, &log->flush.job, flush_work, flush_done);
+    }
 }
 
 void commitlog_flush_now(struct commitlog *log) {
@@ -359,5 +377,5 @@ bool commitlog_erase_files(const struct commitlog *log, uint64_t offset, struct 
 void commitlog_forget_from(struct commitlog *log, uint64_t offset) {
     while (commitlog_files_end(log) > offset + log->segment_bytes)
         mapping_release(log->segments[--log->segment_count]);
-    log->flushed = log->written = log->end = log->paved = offset;
+    log->flushed = log->written = log->end = log->pave.end = offset;
 }

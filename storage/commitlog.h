@@ -29,7 +29,7 @@ struct commitlog {
     size_t segment_bytes;
     enum write_path write_path;
     uint64_t start, flushed, written, end;
-    uint64_t paved;            /* Zeros have been written from `written` to here, if it is further. */
+
     struct mapping **segments; /* From `start` on; the last may be prepared ahead, and unused. */
     size_t segment_count;
     /* Set for good when a write or a flush fails: what the file then holds is unknown. */
@@ -55,6 +55,10 @@ struct commitlog {
         struct mapping *segment;
         struct ramjet_error error;
     } prepare;
+    struct {
+        uint64_t end;                  /* Zeros have been written from `written` to here, if it is further. */
+        size_t flushes, flushed_bytes; /* Since the last call. */
+    } pave;
 };
 
 /* Sets up an empty log at offset 0, for recovery to fill in. `dir` is borrowed. */
@@ -85,6 +89,8 @@ void commitlog_write(struct commitlog *log);
 
 /* Starts a flush of what is written, unless one is running. `flushed` moves when it ends. */
 void commitlog_flush(struct commitlog *log);
+/* Call this a few times a second. While flushes are small, it writes zeros to the blocks that the next will need. */
+void commitlog_pave(struct commitlog *log);
 /* After commitlog_stop: flushes on this thread. */
 void commitlog_flush_now(struct commitlog *log);
 /* Starts making the next file, if that is due. After a failure it does so only if `retry`. */

@@ -117,6 +117,8 @@ void store_tick(struct store *store, uint64_t now_ms) {
         if (store->log.is_out_of_space)
             store_keep_ballast(store);
     }
+    if (store->flush == FLUSH_SYNC)
+        commitlog_pave(&store->log);
     scrub_tick(store, now_ms);
     key_index_tick(store->keys, now_ms);
 }

@@ -138,6 +138,30 @@ static void a_record_that_does_not_fit_goes_to_the_next_file(void **state) {
     assert_true(store_close(store));
 }
 
+static void zeros_ahead_of_small_flushes_harm_no_record(void **state) {
+    (void)state;
+    struct store *store = open_store("a");
+    uint64_t count = 0;
+    bool has_paved = false;
+    while (store->log.end < SEGMENT_BYTES + MIB) {
+        append(store, 0, count++, 20000);
+        if (count % 3 == 0) /* Else the record is only gathered, or its flush is running. */
+            settle(store);
+        else if (count % 3 == 1)
+            turn(store);
+        commitlog_pave(&store->log);
+        has_paved |= store->log.pave.end > store->log.written;
+        settle(store);
+    }
+    assert_int_equal(has_paved, write_path == WRITE_PATH_BUFFER);
+    commit(store);
+    assert_true(store_close(store));
+    store = open_store("a"); /* Which refuses a file that has grown. */
+    for (uint64_t offset = 0; offset < count; offset++)
+        assert_message(store, 0, offset);
+    assert_true(store_close(store));
+}
+
 static void only_dispatched_records_are_in_their_queue(void **state) {
     (void)state;
     struct store *store = open_store("a");
@@ -488,6 +512,7 @@ static void a_cold_read_goes_to_another_thread(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         store_test(a_record_that_does_not_fit_goes_to_the_next_file),
+        store_test(zeros_ahead_of_small_flushes_harm_no_record),
         store_test(only_dispatched_records_are_in_their_queue),
         store_test(more_queues_work_than_can_be_open_at_once),
         store_test(a_dispatch_that_opens_many_files_lets_the_loop_turn),
