@@ -72,6 +72,33 @@ static void bytes_that_await_a_majority(void **state) {
     assert_contains(err.message, "64 MiB");
 }
 
+static void nobody_is_paused_for_congestion_while_nothing_commits(void **state) {
+    (void)state;
+    static struct hub hub;
+    static struct store store;
+    static struct config config = {.name = "node1"};
+    static struct broker_context context = {.config = &config};
+    static struct shard shard = {.context = &context, .hub = &hub, .store = &store};
+    struct client client = {.server = &shard.server, .holders = 1};
+    struct request send = {.type = &(struct request_type){0}, .origin.client = &client, .frame_size = MIB};
+    store.log.end = 9 * MIB;
+    lead_reply_on_commit(&shard, &send, slice_of("reply"), 0);
+    assert_true(shard.server.is_congested && client.owed_bytes > MIB);
+
+    hub.loop.time += 2500;
+    lead_expire_replies(&shard);
+    assert_int_equal(shard.server.error_counts[RAMJET_UNAVAILABLE], 1);
+    assert_int_equal(client.owed_bytes, 0);
+    lead_reply_on_commit(&shard, &send, slice_of("reply"), 0);
+    assert_false(shard.server.is_congested);
+
+    store.dispatched = 100;
+    lead_reply_on_commit(&shard, &send, slice_of("reply"), 0);
+    assert_true(shard.server.is_congested);
+    buffer_fini(&shard.lead.replies);
+    buffer_fini(&shard.server.reply);
+}
+
 static void topics_that_a_shard_stores(void **state) {
     (void)state;
     static struct store store;
@@ -231,6 +258,7 @@ int main(void) {
         cmocka_unit_test(groups_with_settings),
         cmocka_unit_test(messages_that_wait),
         cmocka_unit_test(bytes_that_await_a_majority),
+        cmocka_unit_test(nobody_is_paused_for_congestion_while_nothing_commits),
         cmocka_unit_test(topics_that_a_shard_stores),
         cmocka_unit_test(queue_locks),
         cmocka_unit_test(users),
