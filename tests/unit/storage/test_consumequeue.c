@@ -5,6 +5,9 @@
 /* Each queue here is the same one on disk, and maps that file anew. */
 static void many_replicas_stay_within_the_kernels_limit_on_mappings(void **state) {
     (void)state;
+#ifdef __SANITIZE_THREAD__
+    skip(); /* ThreadSanitizer's own mappings for each of these would pass the limit. */
+#endif
     enum {
         REPLICAS = 5
     };
