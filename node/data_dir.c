@@ -9,7 +9,7 @@
 
 #include "common/log.h"
 #include "common/random.h"
-#include "node/catalog/consensus.h"
+#include "node/catalog/catalog.h"
 #include "node/format_check.h"
 #include "replication/replica_file.h"
 #include "storage/state_file.h"
@@ -142,23 +142,30 @@ void data_dir_close(struct data_dir *dir) {
         file_close(dir->lock_fd);
 }
 
-bool data_dir_enter_cluster(struct data_dir *dir, Rj__NodeRecord **founders, size_t count, struct ramjet_error *err) {
-    bool is_founder = false;
+bool data_dir_is_among(const struct data_dir *dir, Rj__NodeRecord *const *founders, size_t count) {
+    bool found = false;
     for (size_t i = 0; i < count; i++)
-        is_founder |= founders[i]->directory_id == dir->identity->directory_id;
-    if (dir->identity->backup_id && !is_founder)
+        found |= founders[i]->directory_id == dir->identity->directory_id;
+    return found;
+}
+
+bool data_dir_prepare_to_enter(struct data_dir *dir, Rj__NodeRecord **founders, size_t count,
+                               struct ramjet_error *err) {
+    if (dir->identity->backup_id && !data_dir_is_among(dir, founders, count))
         return error_set(err, RAMJET_INVALID,
                          "%s was restored from a backup, but the other members are in a cluster already; empty it, and "
                          "it is filled from them. To go back to the backup, restore it on every member",
                          dir->path);
+    /* Raft runs only once the identity names the cluster, so whatever a crash left in raft/ was never used. */
+    struct path raft = data_dir_raft_path(dir);
+    return path_remove(raft.text, err) && directory_make_durably(raft.text, err);
+}
+
+bool data_dir_enter_cluster(struct data_dir *dir, Rj__NodeRecord **founders, size_t count, struct ramjet_error *err) {
     Rj__Identity identity = *dir->identity;
     identity.founders = founders;
     identity.n_founders = count;
-    /* Raft runs only once the identity names the cluster, so whatever a crash left in raft/ was never used. */
-    struct path raft = data_dir_raft_path(dir);
-    return path_remove(raft.text, err) && directory_make_durably(raft.text, err) &&
-           (!is_founder || consensus_bootstrap(raft.text, identity.directory_id, founders, count, err)) &&
-           replace_identity(dir, &identity, err);
+    return replace_identity(dir, &identity, err);
 }
 
 bool data_dir_keep_nodes(struct data_dir *dir, Rj__NodeRecord **nodes, size_t count, struct ramjet_error *err) {

@@ -17,7 +17,10 @@ void data_dir_close(struct data_dir *dir);
 int data_dir_lock(const char *dir, struct ramjet_error *err);
 struct path data_dir_raft_path(const struct data_dir *dir);
 static inline bool data_dir_is_in_cluster(const struct data_dir *dir) { return dir->identity->n_founders > 0; }
-/* Makes it a part of the cluster that has these founders, durably. raft/ is then ready to be started. */
+bool data_dir_is_among(const struct data_dir *dir, Rj__NodeRecord *const *founders, size_t count);
+/* Checks that it may enter the cluster that has these founders, and gives it an empty raft/. */
+bool data_dir_prepare_to_enter(struct data_dir *dir, Rj__NodeRecord **founders, size_t count, struct ramjet_error *err);
+/* Makes it a part of that cluster, durably. A founder must have filled raft/, and raft may start only afterwards. */
 bool data_dir_enter_cluster(struct data_dir *dir, Rj__NodeRecord **founders, size_t count, struct ramjet_error *err);
 /* These two replace `identity`, durably. */
 bool data_dir_keep_nodes(struct data_dir *dir, Rj__NodeRecord **nodes, size_t count, struct ramjet_error *err);

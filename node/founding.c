@@ -9,7 +9,13 @@ static const struct callee *find_node(void *owner, const char *name) {
     return found && found->callee.address.port ? &found->callee : NULL;
 }
 
-static void start_raft(struct node *node) {
+static struct consensus *open_raft(struct node *node) {
+    struct path dir = data_dir_raft_path(&node->data_dir);
+    return consensus_open(
+        &(struct consensus_options){&node->hub, dir.text, &node->caller, CONSENSUS_SNAPSHOT_ENTRIES, find_node, node});
+}
+
+static void start_raft(struct node *node, struct consensus *consensus) {
     Rj__Identity *identity = node->data_dir.identity;
     node->caller.cluster_id = cluster_id_of(identity->founders, identity->n_founders);
     for (size_t i = 0; identity->n_nodes == 0 && i < identity->n_founders; i++)
@@ -19,9 +25,8 @@ static void start_raft(struct node *node) {
     if (!node->config->join.port && identity->n_founders != node->config->members.count)
         log_warn("members lists %zu nodes, but the cluster in %s was founded by %zu; nodes are added with join",
                  node->config->members.count, node->config->data_dir, identity->n_founders);
-    struct path dir = data_dir_raft_path(&node->data_dir);
-    node->admin.consensus = node->consensus = consensus_start(
-        &(struct consensus_options){&node->hub, dir.text, &node->caller, CONSENSUS_SNAPSHOT_ENTRIES, find_node, node});
+    consensus_start(consensus);
+    node->admin.consensus = node->consensus = consensus;
     node->controller = (struct controller){
         .config = node->config, .consensus = node->consensus, .peers = &node->peers, .data_dir = &node->data_dir};
     node->beat_is_due = true;
@@ -52,14 +57,19 @@ static bool has_same_backup(struct node *node, const Rj__Heartbeat *heard) {
 
 void node_enter_cluster(struct node *node, Rj__NodeRecord **founders, size_t count) {
     struct ramjet_error err;
-    if (!data_dir_enter_cluster(&node->data_dir, founders, count, &err))
+    if (!data_dir_prepare_to_enter(&node->data_dir, founders, count, &err))
         log_fatal("%s", err.message);
-    start_raft(node);
+    struct consensus *consensus = open_raft(node);
+    bool is_founder = data_dir_is_among(&node->data_dir, founders, count);
+    if ((is_founder && !consensus_bootstrap(consensus, founders, count, &err)) ||
+        !data_dir_enter_cluster(&node->data_dir, founders, count, &err))
+        log_fatal("%s", err.message);
+    start_raft(node, consensus);
 }
 
 void node_try_to_enter_cluster(struct node *node) {
     if (data_dir_is_in_cluster(&node->data_dir)) {
-        start_raft(node);
+        start_raft(node, open_raft(node));
         return;
     }
     if (node->config->join.port) {
@@ -87,7 +97,19 @@ void node_try_to_enter_cluster(struct node *node) {
         log_info("founding a cluster of %zu", members->count);
         node_enter_cluster(node, founders, members->count);
         node->founded_alone_ms = members->count == 1 ? clock_steady_ms() : 0;
+        node->awaits_founders = members->count > 1;
     }
+}
+
+void node_call_first_election(struct node *node) {
+    const struct members *members = &node->config->members;
+    for (size_t i = 1; i < members->count; i++) {
+        const Rj__Heartbeat *heard = peers_heard(&node->peers, members->items[i].node);
+        if (!heard || heard->is_founding)
+            return;
+    }
+    node->awaits_founders = false;
+    consensus_stand(node->consensus);
 }
 
 /* The first node of a cluster that has grown has no `members` and no `join`. If it loses its disk it founds a second

@@ -199,6 +199,8 @@ static void on_turn_end(struct hub *hub) {
         return;
     if (!node->consensus && node->phase == NODE_RUNNING)
         node_try_to_enter_cluster(node);
+    if (node->awaits_founders && node->phase == NODE_RUNNING)
+        node_call_first_election(node);
     if (node->consensus) {
         consensus_end_turn(node->consensus);
         follow_catalog(node);

@@ -49,6 +49,7 @@ struct node {
     uint64_t started_ms;
     uint64_t phase_ends_ms, groups_expired_ms;
     uint64_t founded_alone_ms;                      /* 0 unless it did that in this run. */
+    bool awaits_founders;                           /* It has founded the cluster, and others have yet to enter. */
     uint64_t followed_version;                      /* Of the catalog whose nodes the data directory has. */
     struct shard_status beaten[CATALOG_SHARDS_MAX]; /* As in the last heartbeat. */
     bool beat_is_due, warned_of_members, is_removed;
@@ -59,6 +60,8 @@ bool node_run(const struct config *config, struct keyring *keyring, struct ramje
 
 /* In founding.c: starts raft, once the data directory is in a cluster or the peers' heartbeats let it enter one. */
 void node_try_to_enter_cluster(struct node *node);
+/* While `awaits_founders`: stands for election once all have entered, which spares a new cluster raft's timeout. */
+void node_call_first_election(struct node *node);
 /* Ends the process if this node has just founded a cluster alone, when it was a member of the caller's. */
 void node_doubt_founding(struct node *node, const char *caller);
 void node_enter_cluster(struct node *node, Rj__NodeRecord **founders, size_t count);

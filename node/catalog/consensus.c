@@ -181,7 +181,7 @@ static void check_metadata(const char *dir) {
         free(entries);
 }
 
-static struct consensus *consensus_new(const struct consensus_options *options) {
+struct consensus *consensus_open(const struct consensus_options *options) {
     check_metadata(options->dir);
     struct consensus *consensus = must_calloc(1, sizeof *consensus);
     consensus->options = *options;
@@ -205,45 +205,45 @@ static struct consensus *consensus_new(const struct consensus_options *options) 
     return consensus;
 }
 
-static void stop_hub(void *owner) { hub_stop(owner); }
-
-static bool set_voters(const char *dir, uint64_t id, Rj__NodeRecord *const *founders, size_t count,
+static bool set_voters(struct consensus *consensus, Rj__NodeRecord *const *nodes, size_t count,
                        int (*set)(struct raft *, const struct raft_configuration *), struct ramjet_error *err) {
-    struct hub hub;
-    if (!hub_init(&hub, NULL, err))
-        return false;
-    struct caller caller = {.node = "founder", .directory_id = id};
-    struct consensus *consensus =
-        consensus_new(&(struct consensus_options){.hub = &hub, .dir = dir, .caller = &caller, .owner = &hub});
     struct raft_configuration voters;
     raft_configuration_init(&voters);
     int status = 0;
     for (size_t i = 0; status == 0 && i < count; i++)
-        status = raft_configuration_add(&voters, founders[i]->directory_id, founders[i]->name, RAFT_VOTER);
+        status = raft_configuration_add(&voters, nodes[i]->directory_id, nodes[i]->name, RAFT_VOTER);
     if (status == 0)
         status = set(&consensus->raft, &voters);
-    if (status != 0)
-        error_format(err, RAMJET_IO, "cannot set up %s: %s: %s", dir, raft_strerror(status), consensus->io.errmsg);
     raft_configuration_close(&voters);
-    consensus_close(consensus, stop_hub);
-    hub_run(&hub);
-    return status == 0;
+    return status == 0 || error_set(err, RAMJET_IO, "cannot set up %s: %s: %s", consensus->options.dir,
+                                    raft_strerror(status), consensus->io.errmsg);
 }
 
-bool consensus_bootstrap(const char *dir, uint64_t id, Rj__NodeRecord *const *founders, size_t count,
+bool consensus_bootstrap(struct consensus *consensus, Rj__NodeRecord *const *founders, size_t count,
                          struct ramjet_error *err) {
-    return set_voters(dir, id, founders, count, raft_bootstrap, err);
+    return set_voters(consensus, founders, count, raft_bootstrap, err);
 }
+
+static void stop_hub(void *owner) { hub_stop(owner); }
 
 bool consensus_recover(const char *dir, uint64_t id, const char *name, struct ramjet_error *err) {
+    struct hub hub;
+    if (!hub_init(&hub, NULL, err))
+        return false;
+    struct caller caller = {.node = name, .directory_id = id};
+    struct consensus *consensus =
+        consensus_open(&(struct consensus_options){.hub = &hub, .dir = dir, .caller = &caller, .owner = &hub});
     Rj__NodeRecord survivor = RJ__NODE_RECORD__INIT;
     survivor.name = (char *)name;
     survivor.directory_id = id;
-    return set_voters(dir, id, (Rj__NodeRecord *[]){&survivor}, 1, raft_recover, err);
+    bool recovered = set_voters(consensus, (Rj__NodeRecord *[]){&survivor}, 1, raft_recover, err);
+    consensus_close(consensus, stop_hub);
+    hub_run(&hub);
+    return recovered;
 }
 
-struct consensus *consensus_start(const struct consensus_options *options) {
-    struct consensus *consensus = consensus_new(options);
+void consensus_start(struct consensus *consensus) {
+    const struct consensus_options *options = &consensus->options;
     struct raft *raft = &consensus->raft;
     unsigned election_ms = (unsigned)(options->caller->failure_timeout_ms * 3 / 5);
     raft_set_election_timeout(raft, election_ms);
@@ -257,8 +257,9 @@ struct consensus *consensus_start(const struct consensus_options *options) {
     if (raft_start(raft) != 0)
         log_fatal("cannot start raft from %s: %s; " RAFT_REMEDY, options->dir, raft_errmsg(raft));
     raft_guard_after_start(&consensus->guard);
-    return consensus;
 }
+
+void consensus_stand(struct consensus *consensus) { raft_guard_stand(&consensus->guard); }
 
 void consensus_accept(struct consensus *consensus, uint64_t id, const char *name, struct wire wire) {
     raft_transport_accept(&consensus->transport, id, name, wire);

@@ -21,13 +21,16 @@ struct consensus_options {
 
 struct consensus;
 
-/* Fills an empty directory for the founder `id`. All founders must give the same list. Waits for the disk. */
-bool consensus_bootstrap(const char *dir, uint64_t id, Rj__NodeRecord *const *founders, size_t count,
-                         struct ramjet_error *err);
 /* Makes a stopped server the only voter, with all that its log holds. Waits for the disk. */
 bool consensus_recover(const char *dir, uint64_t id, const char *name, struct ramjet_error *err);
-/* Ends the process if raft cannot start: its half-open state cannot be undone. */
-struct consensus *consensus_start(const struct consensus_options *options);
+/* This and consensus_start end the process if raft cannot start: its half-open state cannot be undone. */
+struct consensus *consensus_open(const struct consensus_options *options);
+/* Between those two: fills a founder's empty directory. All founders must give the same list. Waits for the disk. */
+bool consensus_bootstrap(struct consensus *consensus, Rj__NodeRecord *const *founders, size_t count,
+                         struct ramjet_error *err);
+void consensus_start(struct consensus *consensus);
+/* Stands for election without waiting for the timeout, unless a leader is known. If several do, the votes may split. */
+void consensus_stand(struct consensus *consensus);
 /* Proposals under way fail. Calls `on_closed` later, and is then gone. */
 void consensus_close(struct consensus *consensus, void (*on_closed)(void *owner));
 /* Takes over a peer's connection, after its handshake. */

@@ -206,7 +206,25 @@ static void on_receive(struct raft_io *io, struct raft_message *message) {
 static int guarded_start(struct raft_io *io, unsigned tick_ms, raft_io_tick_cb tick, raft_io_recv_cb receive) {
     struct raft_guard *guard = guard_of(io);
     guard->deliver = receive;
+    guard->tick = tick;
     return guard->inner.start(io, tick_ms, tick, on_receive);
+}
+
+static raft_time time_with_skips(struct raft_io *io) {
+    struct raft_guard *guard = guard_of(io);
+    return guard->inner.time(io) + guard->skipped_ms;
+}
+
+/* No version has a call that starts an election, so this moves raft's clock past the longest timeout that it draws. */
+void raft_guard_stand(struct raft_guard *guard) {
+    struct raft *raft = guard->raft;
+    raft_id leader;
+    raft_leader(raft, &leader, &(const char *){NULL});
+    if (raft_state(raft) != RAFT_FOLLOWER || leader)
+        return;
+    guard->skipped_ms += 2 * (raft_time)raft->election_timeout;
+    raft->io->time = time_with_skips;
+    guard->tick(raft->io);
 }
 
 void raft_guard_install(struct raft_guard *guard, struct raft *raft, struct raft_io *io) {

@@ -8,7 +8,9 @@ struct raft_guard {
     struct raft *raft;
     struct raft_io inner; /* The functions that were there before. */
     raft_io_recv_cb deliver;
+    raft_io_tick_cb tick;
     raft_time leader_heard_ms;
+    raft_time skipped_ms; /* How far raft's clock is ahead. */
 
     raft_term led_term;   /* The term in which this server last appended as leader, */
     raft_index led_index; /* and its first entry in that term. */
@@ -25,5 +27,7 @@ struct raft_guard {
 /* Between raft_init and raft_start. A new leader must then append an entry, or it never sends anything. */
 void raft_guard_install(struct raft_guard *guard, struct raft *raft, struct raft_io *io);
 void raft_guard_after_start(struct raft_guard *guard);
+/* Ends a follower's election timeout now, unless it knows a leader. Not from raft's callbacks. */
+void raft_guard_stand(struct raft_guard *guard);
 /* After raft has closed. */
 void raft_guard_remove(struct raft_guard *guard);

@@ -104,3 +104,9 @@ def test_every_node_returns_under_another_address_with_members_to_match(trio):
     trio.start()
     assert NameService(trio.nodes[2]).addresses(TOPIC)["shard-0"]["0"] == f"{trio.nodes[0].host}:10911"
     assert bodies_of(Broker(trio.nodes[0]).read_all(TOPIC)) == BODIES
+
+
+def test_a_new_cluster_does_not_wait_for_an_election_timeout(make_cluster):
+    cluster = make_cluster(3, failure_timeout="2m")  # Longer than the harness waits.
+    assert cluster.controller() is cluster.nodes[0]
+    Broker(cluster.nodes[0]).send(TOPIC, b"first").ok()

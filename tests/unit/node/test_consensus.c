@@ -26,13 +26,16 @@ static void turn(struct voter *voter) {
     uv_run(&voter->hub.loop, UV_RUN_ONCE);
 }
 
-static void start(struct voter *voter, const char *dir, unsigned snapshot_entries) {
+static void start(struct voter *voter, const char *dir, unsigned snapshot_entries, Rj__NodeRecord *founder) {
     struct ramjet_error err;
     assert_succeeds(hub_init(&voter->hub, NULL, &err), err);
     voter->caller = (struct caller){.node = "only", .directory_id = ID, .failure_timeout_ms = 500};
     voter->deadline_ms = clock_steady_ms() + PATIENCE_MS;
-    voter->consensus = consensus_start(
+    voter->consensus = consensus_open(
         &(struct consensus_options){&voter->hub, dir, &voter->caller, snapshot_entries, NULL, &voter->hub});
+    if (founder)
+        assert_succeeds(consensus_bootstrap(voter->consensus, &founder, 1, &err), err);
+    consensus_start(voter->consensus);
     while (!consensus_led_term(voter->consensus))
         turn(voter);
 }
@@ -89,11 +92,9 @@ static void fill_and_restart(unsigned snapshot_entries) {
     Rj__NodeRecord founder = RJ__NODE_RECORD__INIT, *founders[] = {&founder};
     founder.name = "only";
     founder.directory_id = ID;
-    struct ramjet_error err;
-    assert_succeeds(consensus_bootstrap(dir.text, ID, founders, 1, &err), err);
 
     struct voter voter;
-    start(&voter, dir.text, snapshot_entries);
+    start(&voter, dir.text, snapshot_entries, &founder);
     struct arena arena = {0};
     Rj__Command found = RJ__COMMAND__INIT;
     found.kind_case = RJ__COMMAND__KIND_FOUND;
@@ -107,7 +108,7 @@ static void fill_and_restart(unsigned snapshot_entries) {
     stop(&voter);
     assert_int_equal(has_snapshot(dir.text), snapshot_entries < TOPICS);
 
-    start(&voter, dir.text, snapshot_entries);
+    start(&voter, dir.text, snapshot_entries, NULL);
     const struct catalog *catalog = consensus_catalog(voter.consensus);
     assert_int_equal(catalog->version, 1 + TOPICS);
     assert_int_equal(catalog->segment_bytes, 8 << 20);

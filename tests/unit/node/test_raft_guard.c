@@ -201,12 +201,36 @@ static void a_voter_that_has_not_heard_of_its_promotion_votes(void **state) {
     stop(&cluster);
 }
 
+/* The fixture gives the last server the longest timeout. */
+static void a_server_that_stands_leads_before_any_timeout_and_unseats_no_leader(void **state) {
+    (void)state;
+    static struct cluster cluster = {.is_guarded = true};
+    start(&cluster);
+    unsigned last = SERVERS - 1;
+    raft_guard_stand(&cluster.guards[last]);
+    assert_int_equal(await_leader_other_than(&cluster, SERVERS), last);
+    await_commit(&cluster, last);
+    assert_true(raft_fixture_time(&cluster.fixture) < server(&cluster, 0)->election_timeout);
+
+    run_for(&cluster, 300);
+    raft_term term = server(&cluster, last)->current_term;
+    for (unsigned i = 0; i < SERVERS; i++) {
+        raft_guard_stand(&cluster.guards[i]);
+        assert_int_equal(raft_state(server(&cluster, i)), i == last ? RAFT_LEADER : RAFT_FOLLOWER);
+    }
+    run_for(&cluster, 5000);
+    assert_int_equal(raft_state(server(&cluster, last)), RAFT_LEADER);
+    assert_int_equal(server(&cluster, last)->current_term, term);
+    stop(&cluster);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stale_tail_does_not_commit_a_new_leaders_command),
         cmocka_unit_test(without_the_guard_libraft_0_15_loses_that_command),
         cmocka_unit_test(a_candidate_of_a_later_term_is_not_left_out_for_good),
         cmocka_unit_test(a_voter_that_has_not_heard_of_its_promotion_votes),
+        cmocka_unit_test(a_server_that_stands_leads_before_any_timeout_and_unseats_no_leader),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
