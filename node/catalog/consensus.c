@@ -287,6 +287,7 @@ void consensus_end_turn(struct consensus *consensus) {
     struct raft *raft = &consensus->raft;
     if (raft_state(raft) == RAFT_UNAVAILABLE)
         log_fatal("raft has stopped: %s; restart the node", raft_errmsg(raft));
+    raft_guard_end_turn(&consensus->guard);
     /* Followers hear of a commit with the next entry, or else a heartbeat later. A barrier is such an entry. */
     bool is_wanted = !consensus_led_term(consensus) || consensus->followers_lag;
     if (raft_state(raft) != RAFT_LEADER || !is_wanted || consensus->barrier_is_running)

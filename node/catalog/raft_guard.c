@@ -30,6 +30,7 @@ static void deliver(struct raft_guard *guard, struct raft_io *io, struct raft_me
 }
 static void guard_the_log(struct raft_io *io) { (void)io; }
 void raft_guard_after_start(struct raft_guard *guard) { (void)guard; }
+void raft_guard_end_turn(struct raft_guard *guard) { (void)guard; }
 
 #else
 
@@ -86,6 +87,17 @@ static bool disk_hangs(const struct raft_guard *guard, struct raft_io *io) {
                                              (raft_time)HUNG_DISK_ELECTION_TIMEOUTS * guard->raft->election_timeout;
 }
 
+static bool has_own_entry(const struct raft_guard *guard) {
+    return guard->led_term == guard->raft->current_term && guard->raft->last_stored >= guard->led_index;
+}
+
+void raft_guard_end_turn(struct raft_guard *guard) {
+    if (raft_state(guard->raft) != RAFT_LEADER || guard->announced_term == guard->led_term || !has_own_entry(guard))
+        return;
+    guard->announced_term = guard->led_term;
+    guard->tick(guard->raft->io);
+}
+
 static int guarded_send(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
                         raft_io_send_cb done) {
     struct raft_guard *guard = guard_of(io);
@@ -93,8 +105,7 @@ static int guarded_send(struct raft_io *io, struct raft_io_send *request, const 
         return send_result(guard, io, request, message, done);
     /* A follower answers an empty heartbeat with its whole length, stale tail and all, and the leader counts that; it
      * also commits older terms' entries by counting. Both are harmless once every message carries this term's entry. */
-    bool has_own_entry = guard->led_term == guard->raft->current_term && guard->raft->last_stored >= guard->led_index;
-    if (message->type == RAFT_IO_APPEND_ENTRIES && (!has_own_entry || disk_hangs(guard, io)))
+    if (message->type == RAFT_IO_APPEND_ENTRIES && (!has_own_entry(guard) || disk_hangs(guard, io)))
         return RAFT_NOCONNECTION;
     return guard->inner.send(io, request, message, done);
 }

@@ -14,6 +14,7 @@ struct raft_guard {
 
     raft_term led_term;   /* The term in which this server last appended as leader, */
     raft_index led_index; /* and its first entry in that term. */
+    raft_term announced_term;
     raft_term accepted_term;
     raft_index accepted_index; /* The log is known to match that term's leader up to here. */
     raft_term offered_term;    /* Of the entries that are being delivered, or 0. */
@@ -27,6 +28,8 @@ struct raft_guard {
 /* Between raft_init and raft_start. A new leader must then append an entry, or it never sends anything. */
 void raft_guard_install(struct raft_guard *guard, struct raft *raft, struct raft_io *io);
 void raft_guard_after_start(struct raft_guard *guard);
+/* Call this at the end of each turn. It sends what the guard has held back, which would else wait for a heartbeat. */
+void raft_guard_end_turn(struct raft_guard *guard);
 /* Ends a follower's election timeout now, unless it knows a leader. Not from raft's callbacks. */
 void raft_guard_stand(struct raft_guard *guard);
 /* After raft has closed. */

@@ -106,7 +106,7 @@ def test_every_node_returns_under_another_address_with_members_to_match(trio):
     assert bodies_of(Broker(trio.nodes[0]).read_all(TOPIC)) == BODIES
 
 
-def test_a_new_cluster_does_not_wait_for_an_election_timeout(make_cluster):
-    cluster = make_cluster(3, failure_timeout="2m")  # Longer than the harness waits.
+def test_a_new_cluster_does_not_wait_for_a_timer(make_cluster):
+    cluster = make_cluster(3, failure_timeout="10m")  # Even raft's heartbeats are then rarer than the harness waits.
     assert cluster.controller() is cluster.nodes[0]
     Broker(cluster.nodes[0]).send(TOPIC, b"first").ok()

@@ -40,6 +40,8 @@ static void step(struct cluster *cluster) {
     assert_in_range(raft_fixture_time(&cluster->fixture), 0, PATIENCE_MS);
     for (unsigned i = 0; i < SERVERS; i++) {
         struct raft *raft = server(cluster, i);
+        if (cluster->is_guarded)
+            raft_guard_end_turn(&cluster->guards[i]);
         if (raft_state(raft) == RAFT_LEADER && cluster->barrier_terms[i] != raft->current_term) {
             cluster->barrier_terms[i] = raft->current_term;
             assert_in_range(cluster->barrier_count, 0, 15);
