@@ -33,7 +33,7 @@ struct checkpoint {
     struct buffer sealed;
     struct journal_writes journal;
     struct buffer flush, remove;    /* NUL-terminated paths. */
-    struct retired_segment *unused; /* Unmapping a large file is slow, so the job does it. */
+    struct retired_segment *unused; /* Nobody reads them, and they are deleted once this is written. */
     struct ramjet_error error;
 };
 
@@ -187,7 +187,8 @@ static void write_checkpoint(struct job *job) {
           state_file_write_sealed(checkpoint_path(store->dir).text, buffer_slice(&checkpoint->sealed), err) &&
           (!checkpoint->cuts || commitlog_erase_files(&store->log, checkpoint->flushed, err)) &&
           for_each_path(&checkpoint->remove, path_remove, err) && empty_trash(store->dir, err));
-    release_segments(&checkpoint->unused);
+    if (checkpoint->failed) /* Some may be deleted, and their space be what the next attempt needs. */
+        release_segments(&checkpoint->unused);
 }
 
 static void discard(struct store *store) {
@@ -204,6 +205,10 @@ static void discard(struct store *store) {
 static void note_written(struct store *store) {
     store->checkpoint_flushed = store->checkpoint->flushed;
     store->checkpoint_dispatched = store->checkpoint->dispatched;
+    for (struct retired_segment *segment; (segment = store->checkpoint->unused); free(segment)) {
+        store->checkpoint->unused = segment->next;
+        reclaim_add(&store->reclaim, segment->mapping);
+    }
     discard(store);
 }
 

@@ -28,6 +28,7 @@ static void stop_workers(struct store *store) {
 static void store_free(struct store *store) {
     key_index_free(store->keys);
     checkpoints_fini(store);
+    reclaim_fini(&store->reclaim);
     consumequeues_close_all(&store->queues);
     tables_fini(&store->tables);
     journal_fini(&store->journal);
@@ -105,6 +106,7 @@ void store_keep_ballast(struct store *store) {
 }
 
 void store_tick(struct store *store, uint64_t now_ms) {
+    reclaim_tick(&store->reclaim, &store->log, &store->housekeeper);
     if (store->log.failed)
         return;
     checkpoints_tick(store, now_ms);

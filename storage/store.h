@@ -6,6 +6,7 @@
 #include "storage/consumequeue.h"
 #include "storage/damage.h"
 #include "storage/journal.h"
+#include "storage/reclaim.h"
 
 enum flush_mode {
     FLUSH_SYNC,
@@ -58,6 +59,7 @@ struct store {
     bool checkpoint_is_urgent, checkpoint_was_refused, checkpoint_must_wait, is_reshaping;
     uint64_t new_end; /* While reshaping. */
     struct retired_segment *retired;
+    struct reclaim reclaim;
     struct damage damage;
     int64_t opened_wall_ms, opened_steady_ms;
 };

@@ -166,6 +166,7 @@ class Lane:
             self._read(topic, turn.outcome.messages)
             driver.delete_topic(topic)
             time.sleep(self._meter.settle_s / 4)  # The next turn must not pay for that.
+            driver.server.wait_until_quiet()
         self._rate = turn.outcome.messages_per_second
         compiling = f", {turn.compiler_share:.0%} of it compiling" if turn.compiler_share else ""
         p99 = f", p99 {turn.outcome.latency_us['p99']:,.0f} us" if turn.outcome.latency_us else ""

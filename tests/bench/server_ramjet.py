@@ -23,6 +23,10 @@ def ramjet_version() -> str:
     return subprocess.run([RAMJETD, "--version"], capture_output=True, text=True, check=True).stdout.split()[-1]
 
 
+def holds_deleted_log_file(pid: int) -> bool:
+    return any("/commitlog/" in line for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if "(deleted)" in line)
+
+
 class Ramjet(Server):
     """At its defaults, but for `flush` and the two sizes that bound its disk use. Its metrics are scraped."""
 
@@ -94,6 +98,9 @@ class Ramjet(Server):
         self.wait_until(lambda: any(map(is_listening, self.address.split(","))), "a port")
         status = [*map(str, self.command), "cluster", "status"]
         self.wait_until(lambda: subprocess.run(status, capture_output=True).returncode == 0, "every shard's leader")
+
+    def wait_until_quiet(self) -> None:
+        self.wait_until(lambda: not any(map(holds_deleted_log_file, self.pids())), "the space of deleted files")
 
     def kill_and_restart(self) -> float:
         """Returns the seconds from the start until every shard takes sends."""

@@ -137,6 +137,9 @@ class Server(ABC):
         self.check_alive()
         return [process.pid for process in self._processes.values()]
 
+    def wait_until_quiet(self) -> None:  # noqa: B027
+        """For the end of any work that a run has left behind, which the next system's run must not pay for."""
+
     def cpu_seconds(self) -> float:
         return sum(map(cpu_seconds, self.pids()))
 

@@ -1,6 +1,9 @@
 """Old CommitLog files go; queue offsets and group offsets stay."""
 
+import contextlib
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 from clients import Broker, bodies_of, numbered
@@ -74,6 +77,26 @@ def test_a_reply_that_is_being_written_survives_the_deletion_of_its_file(make_cl
     assert replies[0].code == Reply.SUCCESS
     for reply, record in zip(replies, stored, strict=True):
         assert reply.code == Reply.OFFSET_MOVED or reply.ok().body == record.raw
+
+
+def deleted_files_held_by(node):
+    names = []
+    for descriptor in Path(f"/proc/{node.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            names.append(os.readlink(descriptor))
+    return [name for name in names if "/commitlog/" in name and name.endswith("(deleted)")]
+
+
+def test_an_idle_node_gives_all_the_space_back_and_leaves_a_linked_file_whole(make_cluster):
+    cluster = make_cluster(1, segment_size="16MiB", retention_size="16MiB")
+    (node,) = cluster.nodes
+    broker, topic = Broker(node), cluster.create_topic("history")
+    broker.store(topic, BULK[:5])
+    os.link(node.shard_dir() / "commitlog" / f"{0:020}", kept := cluster.directory / "kept")
+    broker.store(topic, BULK + BULK)
+    wait_until(lambda: oldest_offset(node.shard_dir()) >= 48 * MIB, "old files to go")
+    wait_until(lambda: not deleted_files_held_by(node), "their space to be free")
+    assert kept.stat().st_size == 16 * MIB and BULK[4] in kept.read_bytes()
 
 
 def test_a_follower_behind_the_oldest_file_starts_again_from_it_and_can_lead(make_cluster):
