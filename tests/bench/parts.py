@@ -94,7 +94,7 @@ class Part:
         network = "127.0.3" if tls else "127.0.1" if write_path == "buffer" else "127.0.2"  # They run side by side.
         return Ramjet(self.meter.directory, nodes, flush, segment_mib, settings, network, tls)
 
-    def compare(self, nodes: int, starts: int, warm_up_s: float, rows: Sequence[Row]) -> None:
+    def compare(self, nodes: int, warm_up_s: float, rows: Sequence[Row]) -> None:
         directory, segment_mib = self.meter.directory, self.plan.segment_mib
         everyone: dict[str, Callable[[], Driver]] = {
             RAMJET: lambda: RamjetDriver(RAMJET, self.ramjet(nodes)),
@@ -103,7 +103,7 @@ class Part:
             KAFKA: lambda: peer_kafka.KafkaDriver(peer_kafka.Kafka(directory, nodes)),
         }
         makers = {name: make for name, make in everyone.items() if name == RAMJET or name in self.peers}
-        for _ in range(starts - 1):
+        for _ in range(self.plan.runs - 1):
             for name, make in makers.items():
                 with contextlib.ExitStack() as stack:
                     self.start(stack, {name: make})
@@ -114,11 +114,11 @@ class Part:
 
 
 def one_node(part: Part) -> None:
-    part.compare(1, part.plan.runs, part.plan.first_warm_up_s * 0.6, [SINGLE, BATCHED, BACKLOG])
+    part.compare(1, part.plan.first_warm_up_s * 0.6, [SINGLE, BATCHED, BACKLOG])
 
 
 def three_replicas(part: Part) -> None:
-    part.compare(3, 1, part.plan.first_warm_up_s, [SINGLE, BATCHED, TO_CONSUMER, ONE_IN_FLIGHT])
+    part.compare(3, part.plan.first_warm_up_s, [SINGLE, BATCHED, TO_CONSUMER, ONE_IN_FLIGHT])
 
 
 def extras_on(part: Part, nodes: int, name: str) -> None:

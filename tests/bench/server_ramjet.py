@@ -24,7 +24,8 @@ def ramjet_version() -> str:
 
 
 def holds_deleted_log_file(pid: int) -> bool:
-    return any("/commitlog/" in line for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if "(deleted)" in line)
+    mappings = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    return any("/commitlog/" in line and "(deleted)" in line for line in mappings)
 
 
 class Ramjet(Server):
