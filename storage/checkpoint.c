@@ -341,6 +341,16 @@ bool checkpoint_write_last(struct store *store, struct ramjet_error *err) {
     return write_here(store, err);
 }
 
+static void hold_segments(const struct retired_segment *list, struct held_mappings *held) {
+    for (; list; list = list->next)
+        mapping_hold_in(held, list->mapping);
+}
+
+void checkpoints_hold_files(const struct store *store, struct held_mappings *held) {
+    hold_segments(store->retired, held);
+    hold_segments(store->checkpoint ? store->checkpoint->unused : NULL, held);
+}
+
 void checkpoints_fini(struct store *store) {
     if (store->checkpoint)
         discard(store);

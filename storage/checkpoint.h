@@ -19,6 +19,8 @@ bool checkpoint_awaits_flush(const struct store *store);
 bool checkpoint_write_now(struct store *store, struct ramjet_error *err);
 /* The same at a stop, where one may have been under way. */
 bool checkpoint_write_last(struct store *store, struct ramjet_error *err);
+/* The files that were trimmed, and wait for a checkpoint or for their last reader. No job may be running. */
+void checkpoints_hold_files(const struct store *store, struct held_mappings *held);
 void checkpoints_fini(struct store *store);
 
 /* Makes the log start at `start`. The files before it are deleted after the next checkpoint. */

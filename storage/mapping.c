@@ -41,6 +41,12 @@ struct mapping *mapping_new(int fd, size_t size, const char *path, struct ramjet
     return mapping;
 }
 
+void mapping_hold_in(struct held_mappings *held, struct mapping *mapping) {
+    held->items = must_realloc(held->items, held->count + 1, sizeof(struct mapping *));
+    held->items[held->count++] = mapping;
+    pin_hold(&mapping->pin);
+}
+
 static size_t page_bytes(void) { return (size_t)getpagesize(); }
 
 static struct slice from_page_start(struct slice part) {

@@ -18,6 +18,14 @@ struct mapping {
 struct mapping *mapping_new(int fd, size_t size, const char *path, struct ramjet_error *err);
 static inline void mapping_release(struct mapping *mapping) { pin_release(&mapping->pin); }
 
+struct held_mappings {
+    struct mapping **items;
+    size_t count;
+};
+
+/* Holds its pin once more, and adds it. The caller releases each, and frees `items`. */
+void mapping_hold_in(struct held_mappings *held, struct mapping *mapping);
+
 /* These take any part of a mapping, on any thread. */
 bool pages_are_resident(struct slice part);
 /* Starts reading from the disk, and does not wait. */

@@ -87,6 +87,13 @@ void reclaim_tick(struct reclaim *reclaim, const struct commitlog *log, struct w
     worker_submit(worker, &reclaim->job, step_work, step_done);
 }
 
+void reclaim_hold_files(const struct reclaim *reclaim, struct held_mappings *held) {
+    for (const struct deleted_file *file = reclaim->taken; file; file = file->next)
+        mapping_hold_in(held, file->mapping);
+    for (const struct deleted_file *file = reclaim->queued; file; file = file->next)
+        mapping_hold_in(held, file->mapping);
+}
+
 void reclaim_fini(struct reclaim *reclaim) {
     free_about(&reclaim->taken, UINT64_MAX);
     free_about(&reclaim->queued, UINT64_MAX);

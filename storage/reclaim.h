@@ -19,5 +19,6 @@ struct reclaim {
 void reclaim_add(struct reclaim *reclaim, struct mapping *mapping);
 /* Call this a few times a second. It frees more than the log has grown by, and all if the disk is short of space. */
 void reclaim_tick(struct reclaim *reclaim, const struct commitlog *log, struct worker *worker);
-/* Frees the rest on this thread. The worker must have stopped. */
+/* For these two the worker must have stopped. The second frees, on this thread, the rest that nobody holds. */
+void reclaim_hold_files(const struct reclaim *reclaim, struct held_mappings *held);
 void reclaim_fini(struct reclaim *reclaim);

@@ -74,6 +74,16 @@ bool store_close(struct store *store) {
     return durable;
 }
 
+struct held_mappings store_hold_files(const struct store *store) {
+    ASSERT(store->closing);
+    struct held_mappings held = {0};
+    for (size_t i = 0; i < store->log.segment_count; i++)
+        mapping_hold_in(&held, store->log.segments[i]);
+    checkpoints_hold_files(store, &held);
+    reclaim_hold_files(&store->reclaim, &held);
+    return held;
+}
+
 void store_end_turn(struct store *store) {
     struct commitlog *log = &store->log;
     commitlog_write(log);

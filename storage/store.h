@@ -69,6 +69,9 @@ struct store *store_open(const struct store_options *options, struct ramjet_erro
 /* Flushes and writes a last checkpoint, on this thread. Returns whether all is durable. The memory is freed by a task
  * in the mailbox, and no warm-up calls back before that. */
 bool store_close(struct store *store);
+/* After store_close and before that task: holds every CommitLog file, deleted ones too, so that the caller decides
+ * where they are let go. */
+struct held_mappings store_hold_files(const struct store *store);
 
 /* Call this at the end of each turn: it writes what was appended, and starts the disk work that is due. */
 void store_end_turn(struct store *store);

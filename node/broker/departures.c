@@ -10,8 +10,7 @@ struct departure {
     struct broker *broker;
     uint32_t id;
     struct shard *shard;
-    struct mapping **segments;
-    size_t segment_count;
+    struct held_mappings segments;
     struct departure *next;
 };
 
@@ -39,14 +38,14 @@ static void finish(struct task *task) {
     remains->kind = remains->kind == REMAINS_CLOSING ? REMAINS_CLOSED : REMAINS_NONE;
     broker->departures--;
     broker_place_replica(broker, departure->id);
-    free(departure->segments);
+    free(departure->segments.items);
     free(departure);
 }
 
 static void unmap_segments(struct job *job) {
     const struct departure *departure = CONTAINER_OF(job, struct departure, job);
-    for (size_t i = 0; i < departure->segment_count; i++)
-        mapping_release(departure->segments[i]);
+    for (size_t i = 0; i < departure->segments.count; i++)
+        mapping_release(departure->segments.items[i]);
 }
 
 static void on_back(struct task *task) {
@@ -62,22 +61,15 @@ static void on_back(struct task *task) {
 /* On the shard loop. A segment that something here still holds cannot go to another thread. */
 static void on_store_freed(struct task *task) {
     struct departure *departure = departure_of(task);
-    size_t count = departure->segment_count;
-    departure->segment_count = 0;
+    size_t count = departure->segments.count;
+    departure->segments.count = 0;
     for (size_t i = 0; i < count; i++) {
-        if (departure->segments[i]->pin.holders == 1)
-            departure->segments[departure->segment_count++] = departure->segments[i];
+        if (departure->segments.items[i]->pin.holders == 1)
+            departure->segments.items[departure->segments.count++] = departure->segments.items[i];
         else
-            mapping_release(departure->segments[i]);
+            mapping_release(departure->segments.items[i]);
     }
     post(departure, departure->broker->context.control, on_back);
-}
-
-static void hold_segments(struct departure *departure, const struct commitlog *log) {
-    departure->segment_count = log->segment_count;
-    departure->segments = must_memdup(log->segments, log->segment_count * sizeof *log->segments);
-    for (size_t i = 0; i < log->segment_count; i++)
-        pin_hold(&log->segments[i]->pin);
 }
 
 void departures_end_turn(struct shard_loop *loop) {
@@ -90,7 +82,7 @@ void departures_end_turn(struct shard_loop *loop) {
         /* Unmapping a large log here would hold up this loop's other shards for long enough to cost them their leads.
          */
         if (departure->shard->store)
-            hold_segments(departure, &departure->shard->store->log);
+            departure->segments = store_hold_files(departure->shard->store);
         post(departure, &loop->hub,
              on_store_freed); /* Behind its workers' last tasks, and the one that frees its store. */
     }

@@ -60,11 +60,14 @@ static int tear_down(void **state) {
     return 0;
 }
 
+static void delete_file(struct rig *rig, size_t index) {
+    assert_int_equal(unlink(file_path(rig, index).text), 0);
+    reclaim_add(&rig->reclaim, rig->files[index]);
+}
+
 static void delete_all(struct rig *rig) {
-    for (size_t i = 0; i < FILES; i++) {
-        assert_int_equal(unlink(file_path(rig, i).text), 0);
-        reclaim_add(&rig->reclaim, rig->files[i]);
-    }
+    for (size_t i = 0; i < FILES; i++)
+        delete_file(rig, i);
 }
 
 static int64_t size_mib(int fd) {
@@ -72,10 +75,14 @@ static int64_t size_mib(int fd) {
     return fstat(fd, &status) == 0 ? status.st_size / (int64_t)MIB : GONE;
 }
 
-static void tick_leaves(struct rig *rig, int64_t first_mib, int64_t second_mib) {
+static void tick(struct rig *rig) {
     reclaim_tick(&rig->reclaim, &rig->log, &rig->worker);
     while (rig->reclaim.is_running)
         uv_run(&rig->loop, UV_RUN_ONCE);
+}
+
+static void tick_leaves(struct rig *rig, int64_t first_mib, int64_t second_mib) {
+    tick(rig);
     assert_int_equal(size_mib(rig->fds[0]), first_mib);
     assert_int_equal(size_mib(rig->fds[1]), second_mib);
     assert_int_equal(rig->reclaim.owed_bytes, (uint64_t)(MAX(first_mib, 0) + MAX(second_mib, 0)) * MIB);
@@ -95,8 +102,29 @@ static void steps_are_small_but_outpace_the_log(void **state) {
 }
 
 static void a_stop_frees_the_rest(void **state) {
-    delete_all(*state);
-    tick_leaves(*state, 24, 32);
+    struct rig *rig = *state;
+    delete_file(rig, 0);
+    reclaim_tick(&rig->reclaim, &rig->log, &rig->worker);
+    delete_file(rig, 1);
+    worker_stop(&rig->worker);
+    reclaim_fini(&rig->reclaim);
+    assert_int_equal(size_mib(rig->fds[0]), GONE);
+    assert_int_equal(size_mib(rig->fds[1]), GONE);
+}
+
+static void a_large_backlog_goes_in_larger_steps(void **state) {
+    struct rig *rig = *state;
+    delete_all(rig);
+    rig->reclaim.owed_bytes = 128 * (20 * MIB); /* As if more files were behind these. */
+    tick(rig);
+    assert_int_equal(size_mib(rig->fds[0]), FILE_MIB - 20);
+}
+
+static void all_goes_at_once_when_a_write_found_no_space(void **state) {
+    struct rig *rig = *state;
+    delete_all(rig);
+    rig->log.is_out_of_space = true;
+    tick_leaves(rig, GONE, GONE);
 }
 
 static void all_goes_at_once_when_the_disk_has_little_room(void **state) {
@@ -139,6 +167,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(steps_are_small_but_outpace_the_log),
         TEST(a_stop_frees_the_rest),
+        TEST(a_large_backlog_goes_in_larger_steps),
+        TEST(all_goes_at_once_when_a_write_found_no_space),
         TEST(all_goes_at_once_when_the_disk_has_little_room),
         TEST(all_goes_at_once_when_a_new_file_was_refused),
         TEST(a_file_that_has_another_name_stays_whole),

@@ -458,6 +458,73 @@ static void a_trim_keeps_offsets_even_through_a_rebuild(void **state) {
     assert_true(store_close(store));
 }
 
+/* Goes by the name, since another file may have taken the descriptor. */
+static bool is_open(const int *fds, size_t index) {
+    struct path target = {0};
+    return readlink(path_of("/proc/self/fd/%d", fds[index]).text, target.text, sizeof target.text - 1) > 0 &&
+           strstr(target.text, segment_path("", index * SEGMENT_BYTES).text);
+}
+
+/* Leaves that many files, and gives their descriptors. */
+static struct store *store_of_files(int *fds, size_t count) {
+    struct store *store = open_store("a");
+    for (uint64_t i = 0; i < 2 * count; i++)
+        append(store, 0, i, BIG);
+    commit(store);
+    for (size_t i = 0; i < count; i++)
+        fds[i] = store->log.segments[i]->fd;
+    return store;
+}
+
+static void tick(struct store *store) {
+    store_tick(store, 0);
+    while (store->reclaim.is_running)
+        turn(store);
+}
+
+static void trimmed_files_are_freed_a_step_each_tick(void **state) {
+    (void)state;
+    int fds[3];
+    struct store *store = store_of_files(fds, 3);
+    tick(store); /* Or the first step would make up for all that was appended. */
+    trim(store, NULL);
+    trim(store, NULL);
+    assert_false(path_exists(segment_path(store->dir, SEGMENT_BYTES).text));
+    assert_true(is_open(fds, 0) && is_open(fds, 1));
+    tick(store);
+    assert_false(is_open(fds, 0));
+    assert_in_range(lseek(fds[1], 0, SEEK_END), 1, SEGMENT_BYTES - 1);
+    tick(store);
+    assert_false(is_open(fds, 1));
+    assert_true(store_close(store));
+}
+
+static void a_closed_store_hands_over_its_files_deleted_or_not(void **state) {
+    (void)state;
+    int fds[6];
+    struct store *store = store_of_files(fds, 6);
+    tick(store);
+    trim(store, NULL);
+    trim(store, NULL);
+    tick(store);       /* The first is gone, and the second is being freed. */
+    trim(store, NULL); /* The third waits for a tick, */
+    struct mapping *being_read = store->log.segments[0];
+    pin_hold(&being_read->pin);
+    trim(store, NULL);                                            /* the fourth for its reader, */
+    checkpoint_retire_before(store, retention_next_start(store)); /* and the fifth for a checkpoint. */
+    assert_true(store_close(store));
+    struct held_mappings held = store_hold_files(store);
+    mapping_release(being_read);
+    uv_run(&loop, UV_RUN_NOWAIT);
+    for (size_t i = 1; i < 6; i++)
+        assert_true(is_open(fds, i));
+    for (size_t i = 0; i < held.count; i++)
+        mapping_release(held.items[i]);
+    free(held.items);
+    for (size_t i = 1; i < 6; i++)
+        assert_false(is_open(fds, i));
+}
+
 static void a_search_finds_the_first_message_at_or_after_a_time(void **state) {
     (void)state;
     struct store *store = open_store("a");
@@ -528,6 +595,8 @@ int main(void) {
         store_test(a_cut_erases_across_files_and_lowers_the_checkpoint),
         store_test(starting_again_drops_everything),
         store_test(a_trim_keeps_offsets_even_through_a_rebuild),
+        store_test(trimmed_files_are_freed_a_step_each_tick),
+        store_test(a_closed_store_hands_over_its_files_deleted_or_not),
         store_test(a_search_finds_the_first_message_at_or_after_a_time),
         store_test(a_cold_read_goes_to_another_thread),
     };
