@@ -164,6 +164,19 @@ static bool dispatch_control(struct dispatch *dispatch, const struct record *rec
     return applied;
 }
 
+/* Only the two ends of a record are read, which the processor does not foresee. Neighbours tend to be of one size. */
+static void prefetch_ahead(struct slice bytes, size_t record_size) {
+    enum {
+        RECORDS_AHEAD = 4,
+        LINE_BYTES = 64,
+        REACH_BYTES = 3 * LINE_BYTES
+    };
+    size_t boundary = RECORDS_AHEAD * record_size;
+    ASSERT(boundary >= REACH_BYTES);
+    for (size_t at = boundary - REACH_BYTES; at < MIN(boundary + REACH_BYTES, bytes.size); at += LINE_BYTES)
+        __builtin_prefetch(bytes.data + at);
+}
+
 static bool dispatch_next(struct dispatch *dispatch, struct ramjet_error *err) {
     struct store *store = dispatch->store;
     uint64_t offset = store->dispatched;
@@ -182,6 +195,7 @@ static bool dispatch_next(struct dispatch *dispatch, struct ramjet_error *err) {
         store_note_damage(store, offset, err);
         return false;
     }
+    prefetch_ahead(bytes, record.size);
     if (offset % store->log.segment_bytes == 0)
         retention_date_file(segment, record.store_ms, clock_wall_ms(), (int64_t)clock_steady_ms());
     if (!(slice_is(record.topic, TOPIC_CONTROL) ? dispatch_control : dispatch_message)(dispatch, &record, err))
