@@ -1,7 +1,7 @@
 """Measures Ramjet beside Apache RocketMQ, Kafka and NATS JetStream: rate, latency, CPU a message, start and memory.
 
 The peers are installed from their published packages, which takes Maven and Go 1.26. All then runs in a private network
-namespace, in about 25 minutes on two cores. Run nothing else on the machine meanwhile.
+namespace, in about 30 minutes on two cores. Run nothing else on the machine meanwhile.
 
 The report is printed, and saved in the directory as Markdown, JSON and SVG. It merges the parts that are saved there,
 so one part can be run again by itself; results of --quick and --ramjet-only are kept apart. A peer or a row that fails
