@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "common/byte_scan.h"
 #include "common/memory.h"
 
 struct slice slice_trim(struct slice s) {
@@ -24,48 +25,69 @@ bool slice_copy(struct slice s, char *to, size_t capacity) {
     return fits;
 }
 
-/* Each message has two ids in hex, so this takes four bytes at a time. */
-char *slice_put_hex(char *to, struct slice s) {
-    for (; s.size >= 4; s = slice_from(s, 4), to += 8) {
-        uint64_t digits = get_be32(s.data);
-        digits = (digits | digits << 16) & 0x0000FFFF0000FFFFU;
-        digits = (digits | digits << 8) & 0x00FF00FF00FF00FFU;
-        digits = (digits | digits << 4) & EACH_BYTE(0x0F);
-        uint64_t is_letter = (digits + EACH_BYTE(6)) >> 4 & EACH_BYTE(1);
-        put_be64(to, digits + EACH_BYTE('0') + is_letter * ('A' - '9' - 1));
-    }
-    for (size_t i = 0; i < s.size; i++) {
-        *to++ = "0123456789ABCDEF"[(unsigned char)s.data[i] >> 4];
-        *to++ = "0123456789ABCDEF"[s.data[i] & 15];
+static sixteen_bytes hex_digits(sixteen_bytes nibbles) {
+    return nibbles + '0' + ((sixteen_bytes)(nibbles > 9) & ('A' - '9' - 1));
+}
+
+/* Each message has two such ids. */
+char *put_hex_words(char *to, uint64_t first, uint64_t second) {
+    typedef uint64_t two_words __attribute__((vector_size(16)));
+    sixteen_bytes bytes = (sixteen_bytes)(two_words){htobe64(first), htobe64(second)};
+    sixteen_bytes high = hex_digits(bytes >> 4), low = hex_digits(bytes & 15);
+    for (size_t i = 0; i < sizeof bytes; i++) {
+        *to++ = (char)high[i];
+        *to++ = (char)low[i];
     }
     return to;
 }
 
+static char *put_digits(char *to, uint64_t digits, size_t count) {
+    memcpy(to, &(uint64_t){htole64(digits)}, sizeof digits);
+    return to + count;
+}
+
 /* Not snprintf: it would be most of the cost of a send's reply. */
 char *put_int(char *to, int64_t value) {
-    uint64_t magnitude = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
+    if (value >= 0 && value <= 9) {
+        *to = (char)('0' + value);
+        return to + 1;
+    }
+    uint64_t leading = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
     if (value < 0)
         *to++ = '-';
-    char *end = to + 1;
-    for (uint64_t least = 10; magnitude >= least; least *= 10) /* 10^19 ends it, and still fits. */
-        end++;
-    for (char *at = end; at - to >= 2; magnitude /= 100) {
-        unsigned pair = (unsigned)(magnitude % 100);
-        *--at = (char)('0' + pair % 10);
-        *--at = (char)('0' + pair / 10);
-    }
-    if ((end - to) % 2)
-        *to = (char)('0' + magnitude);
-    return end;
+    uint32_t groups[2];
+    size_t count = 0;
+    for (; leading >= EIGHT_DIGITS_END; leading /= EIGHT_DIGITS_END)
+        groups[count++] = (uint32_t)(leading % EIGHT_DIGITS_END);
+    uint64_t digits = eight_digits((uint32_t)leading);
+    size_t zeros = (size_t)__builtin_ctzll(digits - EACH_BYTE('0')) / 8;
+    to = put_digits(to, digits >> 8 * zeros, 8 - zeros);
+    while (count)
+        to = put_digits(to, eight_digits(groups[--count]), 8);
+    return to;
+}
+
+/* The reverse of eight_digits. */
+static bool parse_eight_digits(const char *at, uint64_t *number) {
+    uint64_t digits;
+    memcpy(&digits, at, sizeof digits);
+    digits = le64toh(digits) ^ EACH_BYTE('0');
+    uint64_t twos = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FFU;
+    uint64_t fours = (twos * 100 + (twos >> 16)) & 0x0000FFFF0000FFFFU;
+    *number = (uint32_t)(fours * 10000 + (fours >> 32));
+    return ((digits | (digits + EACH_BYTE(6))) & EACH_BYTE(0xF0)) == 0;
 }
 
 /* Not strtoll: a slice has no NUL, and sends parse several numbers each. */
-bool slice_to_int(struct slice s, int64_t *value) {
+bool slice_to_long_int(struct slice s, int64_t *value) {
     bool negative = s.size && s.data[0] == '-';
     if (s.size == (size_t)negative || s.size - negative > 19)
         return false;
-    uint64_t magnitude = 0;
-    for (size_t i = negative; i < s.size; i++) {
+    uint64_t magnitude = 0, group;
+    size_t i = negative;
+    for (; s.size - i >= 8 && parse_eight_digits(s.data + i, &group); i += 8)
+        magnitude = magnitude * EIGHT_DIGITS_END + group;
+    for (; i < s.size; i++) {
         unsigned digit = (unsigned)(s.data[i] - '0');
         if (digit > 9)
             return false;

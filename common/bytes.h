@@ -11,7 +11,8 @@
 #define UTF8_MARK "\xEF\xBB\xBF" /* The byte-order mark that Windows puts before text. */
 
 enum {
-    INT_CHARS_MAX = 20
+    INT_CHARS_MAX = 20,
+    EIGHT_DIGITS_END = 100000000
 };
 
 /* Bytes that someone else owns. They need not end in a NUL. */
@@ -32,10 +33,18 @@ static inline bool slice_starts_with(struct slice s, const char *prefix) {
 }
 /* Copies the bytes to `to`, and returns their end there. */
 static inline char *slice_put(char *to, struct slice s) { return s.size ? mempcpy(to, s.data, s.size) : to; }
-/* The same as two capital hex digits for each byte. */
-char *slice_put_hex(char *to, struct slice s);
-/* The same for a number in decimal. */
+/* The same for two numbers, in sixteen capital hex digits each. */
+char *put_hex_words(char *to, uint64_t first, uint64_t second);
+/* The same for a number in decimal. It may overwrite all of INT_CHARS_MAX bytes. */
 char *put_int(char *to, int64_t value);
+/* The digits of a number below 10^8, with leading zeros. The most significant is in the lowest byte. Each step halves
+ * all groups of digits at once: the products stand for divisions by 100 and by 10. */
+static inline uint64_t eight_digits(uint32_t number) {
+    uint64_t fours = number / 10000 | (uint64_t)(number % 10000) << 32;
+    uint64_t hundreds = fours * 10486 >> 20 & 0x0000007F0000007FU, twos = hundreds | (fours - 100 * hundreds) << 16;
+    uint64_t tens = twos * 103 >> 10 & 0x000F000F000F000FU;
+    return (tens | (twos - 10 * tens) << 8) + EACH_BYTE('0');
+}
 
 struct slice slice_trim(struct slice s);
 /* A NUL-terminated copy, which the caller frees. */
@@ -43,7 +52,14 @@ char *slice_dup(struct slice s);
 /* Copies with a NUL. False, and an empty string, if that does not fit. */
 bool slice_copy(struct slice s, char *to, size_t capacity);
 /* Decimal digits with an optional minus sign, and nothing else. */
-bool slice_to_int(struct slice s, int64_t *value);
+bool slice_to_long_int(struct slice s, int64_t *value);
+/* The same, with a short cut for one digit, which is most of a header's numbers. */
+static inline bool slice_to_int(struct slice s, int64_t *value) {
+    if (s.size != 1 || s.data[0] < '0' || s.data[0] > '9')
+        return slice_to_long_int(s, value);
+    *value = s.data[0] - '0';
+    return true;
+}
 /* Tells by a byte-order mark, or by the NUL beside each of the first two characters. */
 bool slice_is_utf16(struct slice start);
 

@@ -1,6 +1,6 @@
 #include "proto/json_header.h"
 
-#include "proto/json_text.h"
+#include "common/byte_scan.h"
 
 /* What is not inlined works on a copy of the scanner, so that the scanner itself can stay in registers. */
 #define INLINED __attribute__((always_inline)) static inline
@@ -86,7 +86,7 @@ static bool decode_escape(struct scanner *s) {
 /* Takes bytes up to a quote or a backslash. */
 INLINED struct slice scan_plain(struct scanner *s) {
     struct slice plain = {s->at, (size_t)(s->end - s->at)};
-    plain.size = json_plain_size(plain, 0);
+    plain.size = slice_find_stop(plain, 0, (struct stops){'"', '\\', 0});
     s->at += plain.size;
     return plain;
 }
@@ -110,14 +110,8 @@ OUTLINED bool scan_escaped(struct scanner *s, struct slice *text) {
     return false;
 }
 
-INLINED bool scan_string(struct scanner *s, struct slice *text) {
-    if (!take(s, '"'))
-        return false;
-    if (s->end - s->at >= 2 && s->at[1] == '"' && s->at[0] != '"' && s->at[0] != '\\') { /* Most of a send's. */
-        *text = (struct slice){s->at, 1};
-        s->at += 2;
-        return true;
-    }
+/* After the opening quote. */
+INLINED bool scan_rest_of_string(struct scanner *s, struct slice *text) {
     *text = scan_plain(s);
     if (s->at < s->end && *s->at == '"') {
         s->at++;
@@ -131,10 +125,12 @@ INLINED bool scan_string(struct scanner *s, struct slice *text) {
     return is_closed;
 }
 
+INLINED bool scan_string(struct scanner *s, struct slice *text) { return take(s, '"') && scan_rest_of_string(s, text); }
+
 /* A string, or the text of a number or boolean. Null has no data. */
 INLINED bool scan_scalar(struct scanner *s, struct slice *text) {
-    if (peek(s) == '"')
-        return scan_string(s, text);
+    if (take(s, '"'))
+        return scan_rest_of_string(s, text);
     const char *start = s->at;
     while (s->at < s->end && ((*s->at >= '0' && *s->at <= '9') || (*s->at >= 'a' && *s->at <= 'z') || *s->at == '-' ||
                               *s->at == '+' || *s->at == '.' || *s->at == 'E'))
@@ -166,12 +162,44 @@ OUTLINED bool skip_value(struct scanner *s, struct remoting_command *command) {
     return true;
 }
 
+/* A few digits and the comma after them are parsed in one pass. */
 INLINED bool scan_int32(struct scanner *s, int32_t *value) {
+    enum {
+        SAFE_DIGITS = 9
+    };
+    if (s->end - s->at > SAFE_DIGITS) {
+        const char *at = s->at;
+        int32_t number = 0;
+        for (; at < s->at + SAFE_DIGITS && *at >= '0' && *at <= '9'; at++)
+            number = number * 10 + (*at - '0');
+        if (at > s->at && *at == ',') {
+            s->at = at;
+            *value = number;
+            return true;
+        }
+    }
     struct slice text;
     int64_t number;
     if (!scan_scalar(s, &text) || !slice_to_int(text, &number) || number < INT32_MIN || number > INT32_MAX)
         return false;
     *value = (int32_t)number;
+    return true;
+}
+
+INLINED bool is_plain(char byte) { return byte != '"' && byte != '\\'; }
+
+/* A send's fields have one letter for a name, and half of them one digit for a value. */
+INLINED bool scan_field(struct scanner *s, struct remoting_field *field) {
+    const char *at = s->at;
+    if (s->end - at < (ptrdiff_t)strlen("\"a\":\"0\"") || at[0] != '"' || !is_plain(at[1]) ||
+        memcmp(at + 2, "\":\"", 3) != 0)
+        return scan_string(s, &field->name) && take(s, ':') && scan_scalar(s, &field->value);
+    field->name = (struct slice){at + 1, 1};
+    s->at += 5;
+    if (at[6] != '"' || !is_plain(at[5]))
+        return scan_rest_of_string(s, &field->value);
+    field->value = (struct slice){at + 5, 1};
+    s->at += 2;
     return true;
 }
 
@@ -182,28 +210,69 @@ INLINED bool scan_fields(struct scanner *s, struct remoting_command *command) {
     if (take(s, '}'))
         return true;
     do {
-        if (!scan_string(s, &field.name) || !take(s, ':') || !scan_scalar(s, &field.value))
+        if (!scan_field(s, &field))
             return false;
         remoting_keep_field(command, field);
     } while (take(s, ','));
     return take(s, '}');
 }
 
-INLINED bool scan_member(struct scanner *s, struct slice key, struct remoting_command *command) {
-    if (slice_is(key, "code"))
+enum member {
+    CODE,
+    FLAG,
+    OPAQUE,
+    VERSION,
+    LANGUAGE,
+    FIELDS,
+    REMARK,
+    UNKNOWN
+};
+
+/* As clients write them. Other spellings take longer. */
+static const char *const member_starts[] = {
+    [CODE] = "\"code\":",         [FLAG] = "\"flag\":",        [OPAQUE] = "\"opaque\":", [VERSION] = "\"version\":",
+    [LANGUAGE] = "\"language\":", [FIELDS] = "\"extFields\":", [REMARK] = "\"remark\":"};
+
+INLINED bool scan_member_start(struct scanner *s, enum member *member) {
+#pragma GCC unroll 8
+    for (enum member known = 0; known < UNKNOWN; known++) {
+        if (slice_starts_with((struct slice){s->at, (size_t)(s->end - s->at)}, member_starts[known])) {
+            s->at += strlen(member_starts[known]);
+            *member = known;
+            return true;
+        }
+    }
+    struct slice name;
+    if (!scan_string(s, &name))
+        return false;
+    *member = UNKNOWN;
+#pragma GCC unroll 8
+    for (enum member known = 0; known < UNKNOWN; known++) {
+        if (slice_equal(name, (struct slice){member_starts[known] + 1, strlen(member_starts[known]) - 3}))
+            *member = known;
+    }
+    return take(s, ':');
+}
+
+INLINED bool scan_member(struct scanner *s, enum member member, struct remoting_command *command) {
+    switch (member) {
+    case CODE:
         return scan_int32(s, &command->code);
-    if (slice_is(key, "extFields"))
-        return scan_fields(s, command);
-    if (slice_is(key, "flag"))
+    case FLAG:
         return scan_int32(s, &command->flag);
-    if (slice_is(key, "opaque"))
+    case OPAQUE:
         return scan_int32(s, &command->opaque);
-    if (slice_is(key, "version"))
+    case VERSION:
         return scan_int32(s, &command->version);
-    if (slice_is(key, "language"))
+    case LANGUAGE:
         return scan_scalar(s, &command->language);
-    if (slice_is(key, "remark"))
+    case FIELDS:
+        return scan_fields(s, command);
+    case REMARK:
         return scan_scalar(s, &command->remark);
+    case UNKNOWN:
+        break;
+    }
     struct scanner copy = *s;
     bool is_skipped = skip_value(&copy, command);
     *s = copy;
@@ -217,10 +286,10 @@ bool json_header_scan(struct slice header, struct buffer *scratch, struct remoti
         return false;
     bool has_code = false;
     do {
-        struct slice key;
-        if (!scan_string(&s, &key) || !take(&s, ':') || !scan_member(&s, key, command))
+        enum member member;
+        if (!scan_member_start(&s, &member) || !scan_member(&s, member, command))
             return false;
-        has_code |= slice_is(key, "code");
+        has_code |= member == CODE;
     } while (take(&s, ','));
     return has_code && take(&s, '}') && peek(&s) == 0 && s.at == s.end;
 }

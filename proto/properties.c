@@ -1,40 +1,25 @@
 #include "proto/properties.h"
 
-bool properties_next(struct slice *rest, struct property *property) {
-    while (rest->size) {
-        const char *end = memchr(rest->data, PROPERTY_VALUE_END, rest->size);
-        struct slice pair = {rest->data, end ? (size_t)(end - rest->data) : rest->size};
-        *rest = slice_from(*rest, pair.size + (end != NULL));
-        const char *middle = memchr(pair.data, PROPERTY_NAME_END, pair.size);
-        if (!middle)
-            continue;
-        property->name = (struct slice){pair.data, (size_t)(middle - pair.data)};
-        property->value = slice_from(pair, property->name.size + 1);
-        if (property->name.size && property->value.size)
-            return true;
-    }
-    return false;
-}
-
-/* Every message comes through here on each replica, so it looks for a name's end only where a wanted one's would be. */
-void properties_pick(struct slice properties, struct property *wanted, size_t count) {
-    while (properties.size) {
-        const char *pair = properties.data, *end = memchr(pair, PROPERTY_VALUE_END, properties.size);
-        size_t size = end ? (size_t)(end - pair) : properties.size;
-        for (size_t i = 0; i < count; i++) {
-            struct slice name = wanted[i].name;
-            if (size > name.size + 1 && pair[name.size] == PROPERTY_NAME_END && pair[0] == name.data[0] &&
-                memcmp(pair, name.data, name.size) == 0)
-                wanted[i].value = (struct slice){pair + name.size + 1, size - name.size - 1};
-        }
-        properties = slice_from(properties, size + (end != NULL));
-    }
-}
-
 struct slice properties_find(struct slice properties, const char *name) {
-    struct property wanted = {slice_of(name), {0}};
-    properties_pick(properties, &wanted, *name != '\0');
-    return wanted.value;
+    struct slice wanted = slice_of(name), value = {0};
+    for (struct property property; properties_next(&properties, &property);) {
+        if (slice_equal(property.name, wanted))
+            value = property.value;
+    }
+    return value;
+}
+
+struct labels properties_find_labels(struct slice properties) {
+    struct labels labels = {0};
+    for (struct property property; properties_next(&properties, &property);) {
+        if (slice_is(property.name, PROPERTY_UNIQUE_KEY))
+            labels.unique_key = property.value;
+        else if (slice_is(property.name, PROPERTY_TAGS))
+            labels.tags = property.value;
+        else if (slice_is(property.name, PROPERTY_KEYS))
+            labels.keys = property.value;
+    }
+    return labels;
 }
 
 void properties_add(struct buffer *out, struct slice name, struct slice value) {
@@ -56,6 +41,6 @@ void properties_copy_except(struct buffer *out, struct slice properties, const c
         while (*name && !slice_is(property.name, *name))
             name++;
         if (!*name && !slice_is(property.name, PROPERTY_CRC))
-            properties_add(out, property.name, property.value);
+            properties_add_taken(out, property);
     }
 }

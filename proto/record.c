@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <libdeflate.h>
 
+#include "common/memory.h"
 #include "proto/properties.h"
 
 /* RocketMQ's second version, for long topic names, which only its own brokers write. */
@@ -10,21 +11,12 @@
 
 static uint32_t checksum(const char *bytes, size_t size) { return libdeflate_crc32(0, bytes, size) & 0x7FFFFFFF; }
 
-/* The most significant is in the lowest byte. Each step halves all groups of digits at once: the products stand for
- * divisions by 100 and by 10. */
-static uint64_t eight_digits(uint32_t number) {
-    uint64_t fours = number / 10000 | (uint64_t)(number % 10000) << 32;
-    uint64_t hundreds = fours * 10486 >> 20 & 0x0000007F0000007FU, twos = hundreds | (fours - 100 * hundreds) << 16;
-    uint64_t tens = twos * 103 >> 10 & 0x000F000F000F000FU;
-    return (tens | (twos - 10 * tens) << 8) + EACH_BYTE('0');
-}
-
 static void format_trailer(const char *record, size_t size_before, char *out) {
     uint32_t crc = checksum(record, size_before);
     out = slice_put(out, slice_of(PROPERTY_CRC));
     *out++ = PROPERTY_NAME_END;
-    put_be64(out, eight_digits(crc % 100000000)); /* Ten digits, the least significant first. */
-    out[8] = (char)('0' + crc / 100000000 % 10);
+    put_be64(out, eight_digits(crc % EIGHT_DIGITS_END)); /* Ten digits, the least significant first. */
+    out[8] = (char)('0' + crc / EIGHT_DIGITS_END % 10);
     out[9] = (char)('0' + crc / 1000000000);
     out[10] = PROPERTY_VALUE_END;
 }
@@ -113,6 +105,18 @@ bool record_decode(struct slice bytes, struct record *record, struct ramjet_erro
     return error_set(err, RAMJET_DAMAGED, "the record's parts do not add up to its size");
 }
 
+void record_prefetch_ahead(struct slice bytes, size_t record_size) { /* Neighbours tend to be of one size. */
+    enum {
+        RECORDS_AHEAD = 4,
+        LINE_BYTES = 64,
+        REACH_BYTES = 3 * LINE_BYTES
+    };
+    size_t boundary = RECORDS_AHEAD * record_size;
+    ASSERT(boundary >= REACH_BYTES);
+    for (size_t at = boundary - REACH_BYTES; at < MIN(boundary + REACH_BYTES, bytes.size); at += LINE_BYTES)
+        __builtin_prefetch(bytes.data + at);
+}
+
 bool record_verify(struct slice bytes, uint64_t log_offset, struct record *record, struct ramjet_error *err) {
     if (!record_decode(bytes, record, err))
         return false;
@@ -131,9 +135,5 @@ bool record_body_is_intact(struct slice bytes, const struct record *record) {
 }
 
 void message_id_format(struct endpoint store_host, uint64_t log_offset, char *out) {
-    char bytes[MESSAGE_ID_CHARS / 2];
-    put_be32(bytes, store_host.ipv4);
-    put_be32(bytes + 4, store_host.port);
-    put_be64(bytes + 8, log_offset);
-    slice_put_hex(out, (struct slice){bytes, sizeof bytes});
+    put_hex_words(out, (uint64_t)store_host.ipv4 << 32 | store_host.port, log_offset);
 }

@@ -80,14 +80,11 @@ bool remoting_decode(struct slice frame, struct buffer *scratch, struct remoting
                      REMOTING_MAX_FIELDS, REMOTING_MAX_DEPTH);
 }
 
-bool remoting_parse_int(struct slice text, const char *name, int64_t min, int64_t max, int64_t *value,
-                        struct ramjet_error *err) {
+bool remoting_refuse_int(struct slice text, const char *name, int64_t min, int64_t max, struct ramjet_error *err) {
     if (text.size == 0)
         return error_set(err, RAMJET_INVALID, "the field %s is missing", name);
-    if (!slice_to_int(text, value) || *value < min || *value > max)
-        return error_set(err, RAMJET_INVALID, "the field %s is '%s', not a number from %" PRId64 " to %" PRId64, name,
-                         printable(text).text, min, max);
-    return true;
+    return error_set(err, RAMJET_INVALID, "the field %s is '%s', not a number from %" PRId64 " to %" PRId64, name,
+                     printable(text).text, min, max);
 }
 
 bool remoting_int(const struct remoting_command *command, const char *name, int64_t min, int64_t max, int64_t *value,

@@ -58,6 +58,11 @@ bool remoting_int(const struct remoting_command *command, const char *name, int6
 /* The same, but a field that is absent or empty leaves `value` as it is. */
 bool remoting_optional_int(const struct remoting_command *command, const char *name, int64_t min, int64_t max,
                            int64_t *value, struct ramjet_error *err);
-/* The checks of those two, for a value that the caller has found. */
-bool remoting_parse_int(struct slice text, const char *name, int64_t min, int64_t max, int64_t *value,
-                        struct ramjet_error *err);
+/* Says why remoting_parse_int fails. Yields false. */
+bool remoting_refuse_int(struct slice text, const char *name, int64_t min, int64_t max, struct ramjet_error *err);
+/* The checks of remoting_int, for a value that the caller has found. */
+static inline bool remoting_parse_int(struct slice text, const char *name, int64_t min, int64_t max, int64_t *value,
+                                      struct ramjet_error *err) {
+    return (slice_to_int(text, value) && *value >= min && *value <= max) ||
+           remoting_refuse_int(text, name, min, max, err);
+}

@@ -1,6 +1,6 @@
 #include "proto/remoting_writer.h"
 
-#include "proto/json_text.h"
+#include "common/byte_scan.h"
 
 enum {
     ESCAPE_BYTES = 6,      /* The most that one byte becomes in JSON. */
@@ -12,32 +12,24 @@ static char *put_text(char *at, const char *text) { return slice_put(at, slice_o
 
 static void end_at(struct buffer *out, const char *end) { out->size = (size_t)(end - out->data); }
 
-/* Copies as it scans, a word at a time: most texts are too short to be worth a call to memcpy. */
 static char *put_json_string(char *at, struct slice text) {
     *at++ = '"';
-    while (text.size) {
-        if (text.size >= sizeof(uint64_t)) {
-            size_t plain = json_plain_size((struct slice){text.data, sizeof(uint64_t)}, ' ');
-            memcpy(at, text.data, sizeof(uint64_t));
-            if (plain == sizeof(uint64_t)) {
-                at += sizeof(uint64_t);
-                text = slice_from(text, sizeof(uint64_t));
-                continue;
-            }
-            at += plain;
-            text = slice_from(text, plain);
-        }
-        unsigned char byte = (unsigned char)text.data[0];
-        text = slice_from(text, 1);
+    for (size_t done = 0;;) {
+        size_t stop = slice_find_stop(text, done, (struct stops){'"', '\\', ' '});
+        if (stop > done)
+            at = mempcpy(at, text.data + done, stop - done);
+        if (stop == text.size)
+            break;
+        unsigned char byte = (unsigned char)text.data[stop];
         if (byte < ' ') {
             at = put_text(at, "\\u00");
             *at++ = (char)('0' + (byte >> 4));
             *at++ = "0123456789abcdef"[byte & 15];
-            continue;
-        }
-        if (byte == '"' || byte == '\\')
+        } else {
             *at++ = '\\';
-        *at++ = (char)byte;
+            *at++ = (char)byte;
+        }
+        done = stop + 1;
     }
     *at++ = '"';
     return at;

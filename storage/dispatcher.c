@@ -60,7 +60,8 @@ static bool follow_source(struct store *store, const struct record *record, stru
     return true;
 }
 
-static bool dispatch_message(struct dispatch *dispatch, const struct record *record, struct ramjet_error *err) {
+static bool dispatch_message(struct dispatch *dispatch, const struct record *record, struct slice tags,
+                             struct ramjet_error *err) {
     struct store *store = dispatch->store;
     if (record->topic.size == 0 && record_is_hidden(record)) {
         store->tables.filler_offset = record->log_offset;
@@ -84,8 +85,7 @@ static bool dispatch_message(struct dispatch *dispatch, const struct record *rec
                      record->queue_offset, record->queue_id, dispatch->last_topic->name);
         return makes_no_sense(store, record, err);
     }
-    struct queue_entry entry = {record->log_offset, record->size,
-                                tag_hash(properties_find(record->properties, PROPERTY_TAGS))};
+    struct queue_entry entry = {record->log_offset, record->size, tag_hash(tags)};
     if (!consumequeue_append(&store->queues, queue, entry, err))
         return false;
     store->messages_dispatched++;
@@ -164,19 +164,6 @@ static bool dispatch_control(struct dispatch *dispatch, const struct record *rec
     return applied;
 }
 
-/* Only the two ends of a record are read, which the processor does not foresee. Neighbours tend to be of one size. */
-static void prefetch_ahead(struct slice bytes, size_t record_size) {
-    enum {
-        RECORDS_AHEAD = 4,
-        LINE_BYTES = 64,
-        REACH_BYTES = 3 * LINE_BYTES
-    };
-    size_t boundary = RECORDS_AHEAD * record_size;
-    ASSERT(boundary >= REACH_BYTES);
-    for (size_t at = boundary - REACH_BYTES; at < MIN(boundary + REACH_BYTES, bytes.size); at += LINE_BYTES)
-        __builtin_prefetch(bytes.data + at);
-}
-
 static bool dispatch_next(struct dispatch *dispatch, struct ramjet_error *err) {
     struct store *store = dispatch->store;
     uint64_t offset = store->dispatched;
@@ -195,12 +182,14 @@ static bool dispatch_next(struct dispatch *dispatch, struct ramjet_error *err) {
         store_note_damage(store, offset, err);
         return false;
     }
-    prefetch_ahead(bytes, record.size);
+    record_prefetch_ahead(bytes, record.size);
     if (offset % store->log.segment_bytes == 0)
         retention_date_file(segment, record.store_ms, clock_wall_ms(), (int64_t)clock_steady_ms());
-    if (!(slice_is(record.topic, TOPIC_CONTROL) ? dispatch_control : dispatch_message)(dispatch, &record, err))
+    struct labels labels = record_labels(&record);
+    if (slice_is(record.topic, TOPIC_CONTROL) ? !dispatch_control(dispatch, &record, err)
+                                              : !dispatch_message(dispatch, &record, labels.tags, err))
         return false;
-    key_index_add(store->keys, &record);
+    key_index_add(store->keys, &record, &labels);
     store->tables.last_store_ms = MAX(store->tables.last_store_ms, record.store_ms);
     store->dispatched += dispatch->awaits_flush ? 0 : record.size;
     return true;

@@ -33,19 +33,15 @@ struct keys {
     char offset[sizeof(uint64_t)];
 };
 
-static void find_keys(const struct record *record, struct keys *keys) {
+static void find_keys(const struct record *record, const struct labels *labels, struct keys *keys) {
     *keys = (struct keys){.topic = record->topic};
     if (record_is_pending(record)) {
         put_be64(keys->offset, record->log_offset);
         keys->topic = slice_of("");
         keys->unique = (struct slice){keys->offset, sizeof keys->offset};
     } else if (!record_is_hidden(record)) {
-        struct slice rest = record->properties;
-        rest.size -= MIN(rest.size, RECORD_TRAILER_BYTES);
-        struct property wanted[] = {{.name = slice_of(PROPERTY_UNIQUE_KEY)}, {.name = slice_of(PROPERTY_KEYS)}};
-        properties_pick(rest, wanted, COUNT_OF(wanted));
-        keys->unique = wanted[0].value;
-        keys->listed = wanted[1].value;
+        keys->unique = labels->unique_key;
+        keys->listed = labels->keys;
     }
 }
 
@@ -61,8 +57,9 @@ static bool take_key(struct keys *keys, struct message_key *key) {
 }
 
 bool record_has_key(const struct record *record, struct message_key key) {
+    struct labels labels = record_labels(record);
     struct keys keys;
-    find_keys(record, &keys);
+    find_keys(record, &labels, &keys);
     for (struct message_key next; slice_equal(keys.topic, key.topic) && take_key(&keys, &next);) {
         if (slice_equal(next.text, key.text))
             return true;
@@ -70,9 +67,9 @@ bool record_has_key(const struct record *record, struct message_key key) {
     return false;
 }
 
-void key_block_add(struct key_block *block, const struct record *record) {
+void key_block_add(struct key_block *block, const struct record *record, const struct labels *labels) {
     struct keys keys;
-    find_keys(record, &keys);
+    find_keys(record, labels, &keys);
     if (keys.topic.size > sizeof block->last_topic) /* The dispatcher refuses such a record. */
         return;
     if (!slice_equal(keys.topic, (struct slice){block->last_topic, block->last_topic_size})) {

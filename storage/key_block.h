@@ -35,7 +35,7 @@ uint32_t message_key_hash(struct message_key key);
 bool record_has_key(const struct record *record, struct message_key key);
 
 /* Adds an entry for each of the record's keys. */
-void key_block_add(struct key_block *block, const struct record *record);
+void key_block_add(struct key_block *block, const struct record *record, const struct labels *labels);
 bool key_block_is_full(const struct key_block *block, uint64_t next_offset);
 /* Adds the log offsets that have the hash, as uint64_t, in rising order. */
 void key_block_find(const struct key_block *block, uint32_t hash, struct buffer *offsets);

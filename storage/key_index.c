@@ -53,12 +53,12 @@ static void seal(struct key_index *index, uint64_t next_from) {
     begin_block(index, next_from);
 }
 
-void key_index_add(struct key_index *index, const struct record *record) {
+void key_index_add(struct key_index *index, const struct record *record, const struct labels *labels) {
     if (!index)
         return;
     if (record->log_offset >= index->open_file_end || key_block_is_full(&index->open, record->log_offset))
         seal(index, record->log_offset);
-    key_block_add(&index->open, record);
+    key_block_add(&index->open, record, labels);
 }
 
 /* The first stretch from upkeep's offset on that has no block, within one file of the log. It is empty if none. */
@@ -78,7 +78,10 @@ static bool find_gap(struct key_index *index, struct stretch *gap) {
     return is_known;
 }
 
-static void add_scanned(void *block, const struct record *record) { key_block_add(block, record); }
+static void add_scanned(void *block, const struct record *record) {
+    struct labels labels = record_labels(record);
+    key_block_add(block, record, &labels);
+}
 
 /* A damaged record ends the block, and stays a gap until it is mended. */
 static bool build_block(struct key_index *index, struct stretch gap) {

@@ -35,5 +35,5 @@ void key_index_stop(struct key_index *index);
 void key_index_free(struct key_index *index);
 
 /* Takes each record as it is dispatched. The index is NULL during recovery. */
-void key_index_add(struct key_index *index, const struct record *record);
+void key_index_add(struct key_index *index, const struct record *record, const struct labels *labels);
 void key_index_tick(struct key_index *index, uint64_t now_ms);

@@ -44,8 +44,9 @@ void bench_stamp_write(char *body, size_t size, uint64_t wall_us) {
     if (size < BENCH_STAMP_BYTES)
         return;
     body[0] = '@';
-    for (size_t i = BENCH_STAMP_BYTES - 1; i > 0; i--, wall_us /= 10)
-        body[i] = (char)('0' + wall_us % 10);
+    uint64_t digits[] = {htole64(eight_digits((uint32_t)(wall_us / EIGHT_DIGITS_END % EIGHT_DIGITS_END))),
+                         htole64(eight_digits((uint32_t)(wall_us % EIGHT_DIGITS_END)))};
+    memcpy(body + 1, digits, sizeof digits);
 }
 
 bool bench_stamp_read(struct slice body, int64_t *wall_us) {

@@ -21,6 +21,7 @@ bool unpack_check(struct slice records, struct ramjet_error *err) {
     for (struct record record; records.size; records = slice_from(records, record.size)) {
         if (!record_decode(records, &record, err))
             return false;
+        record_prefetch_ahead(records, record.size);
     }
     return true;
 }

@@ -12,7 +12,6 @@
 #include "proto/properties.h"
 
 enum {
-
     WANTED_TOPICS_MAX = 1024,
     SCRATCH_KEPT_BYTES = 256 << 10
 };
@@ -67,6 +66,7 @@ void sends_tick(struct shard *shard) {
 
 void sends_fini(struct shard *shard) {
     sends_tick(shard);
+    buffer_fini(&shard->own_properties);
     buffer_fini(&shard->properties);
 }
 
@@ -116,7 +116,7 @@ static void copy_properties(struct buffer *out, struct send *send, struct slice 
             *unique_key = property.value;
         else if (!slice_is(property.name, PROPERTY_CRC) && !slice_is(property.name, PROPERTY_CLUSTER) &&
                  !slice_is(property.name, PROPERTY_REGION) && !slice_starts_with(property.name, PROPERTY_OWN_PREFIX))
-            properties_add(out, property.name, property.value);
+            properties_add_taken(out, property);
     }
 }
 
@@ -149,6 +149,16 @@ static void take_shared_properties(struct shard *shard, struct send *send) {
     send->shared_bytes = shard->properties.size;
 }
 
+static struct slice brokers_properties(struct shard *shard) {
+    struct buffer *own = &shard->own_properties;
+    if (own->size == 0) {
+        properties_add(own, slice_of(PROPERTY_CLUSTER), slice_of(shard->context->config->cluster));
+        /* A Java 5 consumer traces only the messages that name a region. */
+        properties_add(own, slice_of(PROPERTY_REGION), slice_of("DefaultRegion"));
+    }
+    return buffer_slice(own);
+}
+
 /* Takes the send's next message off `rest`, into its record. The properties last until the next call. */
 static bool take_message(struct shard *shard, struct send *send, struct slice *rest, struct ramjet_error *err) {
     struct batch_entry entry = {.flag = send->record.flag, .body = *rest};
@@ -161,9 +171,7 @@ static bool take_message(struct shard *shard, struct send *send, struct slice *r
     copy_properties(properties, send, entry.properties, NULL);
     if (send->batch_key.size && !properties_find(entry.properties, PROPERTY_UNIQUE_KEY).data)
         properties_add(properties, slice_of(PROPERTY_UNIQUE_KEY), send->batch_key);
-    properties_add(properties, slice_of(PROPERTY_CLUSTER), slice_of(shard->context->config->cluster));
-    /* A Java 5 consumer traces only the messages that name a region. */
-    properties_add(properties, slice_of(PROPERTY_REGION), slice_of("DefaultRegion"));
+    buffer_add(properties, brokers_properties(shard));
     if (entry.body.size == 0)
         return error_set(err, RAMJET_INVALID, "a message of the batch has an empty body; it needs at least one byte");
     if (!record_check_properties(properties->size, err))

@@ -49,7 +49,8 @@ struct shard {
         uint64_t next_ms, dispatched;
     } told; /* Of its implicit topics. */
     struct wanted_topic *wanted_topics;
-    struct buffer properties; /* Scratch, for the send under way. */
+    struct buffer properties;     /* Scratch, for the send under way. */
+    struct buffer own_properties; /* Those that every message gets. */
     uint32_t next_any_queue;
 
     struct {

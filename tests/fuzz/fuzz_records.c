@@ -57,7 +57,8 @@ static void touch_delivery(const struct ramjet_delivery *delivery) {
 static void check_record(struct record record) {
     check_properties(exact_copy(record.properties));
     struct key_block block = {.from = record.log_offset};
-    key_block_add(&block, &record);
+    struct labels labels = record_labels(&record);
+    key_block_add(&block, &record, &labels);
     buffer_fini(&block.entries);
     struct arena arena = {0};
     struct ramjet_error err;

@@ -26,7 +26,7 @@ static bool measure_property(const char *name, const char *value, size_t *size, 
     return true;
 }
 
-/* The property that asks for a message's delay. Its value is empty if there is none. */
+/* The property that asks for a message's delay. */
 struct delay {
     const char *name;
     char value[24];
@@ -36,9 +36,9 @@ static struct delay delay_of(const struct ramjet_message *message) {
     struct delay delay = {.name = message->delay_level ? PROPERTY_DELAY_LEVEL
                                   : message->delay_ms  ? "TIMER_DELAY_MS"
                                                        : "TIMER_DELIVER_MS"};
-    if (message_is_delayed(message)) /* Only one of them is set. */
-        snprintf(delay.value, sizeof delay.value, "%" PRId64,
-                 message->delay_level + message->delay_ms + message->deliver_at_ms);
+    /* Only one of them is set. */
+    snprintf(delay.value, sizeof delay.value, "%" PRId64,
+             message->delay_level + message->delay_ms + message->deliver_at_ms);
     return delay;
 }
 
@@ -57,9 +57,11 @@ static bool measure_properties(const struct ramjet_message *message, size_t *siz
         *size += strlen(PROPERTY_UNIQUE_KEY) + UNIQUE_ID_CHARS + 2;
     else if (strlen(message->id) >= UNIQUE_ID_BYTES)
         return error_set(err, RAMJET_TOO_LARGE, "the message's id has over %d bytes", UNIQUE_ID_BYTES - 1);
-    struct delay delay = delay_of(message);
+    if (message_is_delayed(message)) {
+        struct delay delay = delay_of(message);
+        *size += strlen(delay.name) + strlen(delay.value) + 2;
+    }
     if (!measure_property(PROPERTY_UNIQUE_KEY, message->id, size, err) ||
-        !measure_property(delay.name, delay.value, size, err) ||
         !measure_property(PROPERTY_TAGS, message->tag, size, err) ||
         !measure_property(PROPERTY_KEYS, message->key, size, err))
         return false;
@@ -98,14 +100,11 @@ static void format_id(const struct ramjet_message *message, struct id_seed seed,
         ASSERT(slice_copy(slice_of(message->id), out, UNIQUE_ID_BYTES));
         return;
     }
-    char bytes[UNIQUE_ID_CHARS / 2] = {0};
-    put_be16(bytes, seed.high);
-    put_be64(bytes + 2, seed.low + (number >> 16));
-    put_be16(bytes + 14, (uint16_t)number);
-    *slice_put_hex(out, (struct slice){bytes, sizeof bytes}) = '\0';
+    uint64_t low = seed.low + (number >> 16);
+    *put_hex_words(out, (uint64_t)seed.high << 48 | low >> 16, low << 48 | (uint16_t)number) = '\0';
 }
 
-static void add_property(struct buffer *out, const char *name, const char *value) {
+static inline void add_property(struct buffer *out, const char *name, const char *value) {
     if (is_given(value))
         properties_add(out, slice_of(name), slice_of(value));
 }
@@ -114,8 +113,10 @@ static void add_properties(struct buffer *out, const struct ramjet_message *mess
     add_property(out, PROPERTY_UNIQUE_KEY, id);
     add_property(out, PROPERTY_TAGS, message->tag);
     add_property(out, PROPERTY_KEYS, message->key);
-    struct delay delay = delay_of(message);
-    add_property(out, delay.name, delay.value);
+    if (message_is_delayed(message)) {
+        struct delay delay = delay_of(message);
+        add_property(out, delay.name, delay.value);
+    }
     for (size_t i = 0; i < message->property_count; i++)
         add_property(out, message->properties[i].name, message->properties[i].value);
 }

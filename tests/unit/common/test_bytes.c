@@ -39,6 +39,25 @@ static void other_text_is_no_integer_and_leaves_the_value(void **state) {
     }
 }
 
+static void each_place_of_a_long_integer_takes_digits_only(void **state) {
+    (void)state;
+    for (size_t size = 1; size <= 18; size++) {
+        for (size_t place = 0; place < size; place++) {
+            for (int byte = 0; byte < 256; byte++) {
+                char text[] = "987654321098765439";
+                text[place] = (char)byte;
+                text[size] = '\0';
+                struct slice copy = exact_copy((struct slice){text, size});
+                int64_t value = 0;
+                bool is_integer = (byte >= '0' && byte <= '9') || (byte == '-' && place == 0 && size > 1);
+                assert_int_equal(slice_to_int(copy, &value), is_integer);
+                assert_int_equal(value, is_integer ? strtoll(text, NULL, 10) : 0);
+                exact_free(copy);
+            }
+        }
+    }
+}
+
 static void trim_takes_white_space_from_the_ends_only(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -125,12 +144,12 @@ static void integers_of_every_length_are_put_as_printf_does(void **state) {
 static void every_byte_in_every_place_is_put_in_hex(void **state) {
     (void)state;
     for (int first = 0; first < 256; first++) {
-        char bytes[7], put[15], printed[15];
+        char bytes[16], put[33], printed[33];
         for (size_t i = 0; i < sizeof bytes; i++) {
             bytes[i] = (char)(first + 37 * (int)i);
             snprintf(printed + 2 * i, 3, "%02X", (unsigned char)bytes[i]);
         }
-        *slice_put_hex(put, (struct slice){bytes, sizeof bytes}) = '\0';
+        *put_hex_words(put, get_be64(bytes), get_be64(bytes + 8)) = '\0';
         assert_string_equal(put, printed);
     }
 }
@@ -139,6 +158,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(integers_parse_over_the_whole_range),
         cmocka_unit_test(other_text_is_no_integer_and_leaves_the_value),
+        cmocka_unit_test(each_place_of_a_long_integer_takes_digits_only),
         cmocka_unit_test(integers_of_every_length_are_put_as_printf_does),
         cmocka_unit_test(every_byte_in_every_place_is_put_in_hex),
         cmocka_unit_test(trim_takes_white_space_from_the_ends_only),

@@ -143,7 +143,33 @@ static void generated_headers_mean_what_jansson_says(void **state) {
     buffer_fini(&text);
 }
 
+/* It takes every short cut of the scanner. */
+static void a_send_s_header_changed_or_cut_anywhere_means_what_jansson_says(void **state) {
+    (void)state;
+    static const char header[] =
+        "{\"code\":310,\"extFields\":{\"a\":\"\",\"b\":\"t\",\"e\":\"7\",\"f\":\"\\\"\",\"g\":\"17\","
+        "\"i\":\"TAGS\\u0001a\\u0002\",\"k\":0},\"flag\":0,\"language\":\"JAVA\","
+        "\"opaque\":2147483647,\"remark\":\"r\",\"version\":123456789}";
+    size_t accepted = 0;
+    for (size_t at = 0; at < strlen(header); at++) {
+        text.size = 0;
+        buffer_add(&text, (struct slice){header, at});
+        compare(0, &accepted);
+        assert_int_equal(accepted, 0);
+        buffer_add_text(&text, header + at);
+        assert_int_equal(compare(0, &(size_t){0}), HEADER_AGREES);
+        for (int byte = 1; byte < 256; byte++) {
+            text.data[at] = (char)byte;
+            compare(0, &(size_t){0});
+        }
+    }
+    buffer_fini(&text);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(generated_headers_mean_what_jansson_says)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(generated_headers_mean_what_jansson_says),
+        cmocka_unit_test(a_send_s_header_changed_or_cut_anywhere_means_what_jansson_says),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -46,6 +46,16 @@ static void find_takes_the_last_value_of_exactly_that_name(void **state) {
     exact_free(text);
 }
 
+static void labels_are_the_last_values_of_their_names(void **state) {
+    (void)state;
+    struct slice text = exact_text("KEYS\1a\2UNIQ_KEY\1the id of the message\2UNIQ_KEYS\1no\2KEYS\1b c\2TAGS\1\2");
+    struct labels labels = properties_find_labels(text);
+    assert_slice_is(labels.keys, "b c");
+    assert_slice_is(labels.unique_key, "the id of the message");
+    assert_null(labels.tags.data);
+    exact_free(text);
+}
+
 static void added_pairs_end_in_a_separator(void **state) {
     (void)state;
     struct buffer out = {0};
@@ -60,6 +70,7 @@ int main(void) {
         cmocka_unit_test(untidy_pairs_are_read_as_java_reads_them),
         cmocka_unit_test(properties_cut_at_any_byte_give_what_is_there),
         cmocka_unit_test(find_takes_the_last_value_of_exactly_that_name),
+        cmocka_unit_test(labels_are_the_last_values_of_their_names),
         cmocka_unit_test(added_pairs_end_in_a_separator),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -188,7 +188,8 @@ static void any_damage_to_a_file_is_noticed(void **state) {
                             .properties = slice_of("KEYS\1a\2"
                                                    "__CRC32#\1"
                                                    "0000000000\2")};
-    key_block_add(&block, &record);
+    struct labels labels = record_labels(&record);
+    key_block_add(&block, &record, &labels);
     assert_succeeds(key_file_write(root.text, &block, 2000, &err), err);
     buffer_fini(&block.entries);
     uint32_t hash = message_key_hash((struct message_key){slice_of("T"), slice_of("a")});
