@@ -37,16 +37,24 @@ static bool is_ours_alone(int fd) {
            fcntl(fd, F_SETLEASE, F_WRLCK) == 0 && fcntl(fd, F_SETLEASE, F_UNLCK) == 0;
 }
 
+/* A socket may still hold pages of the file (net/link.h). Those that are cut off whole keep their content, but a cut
+ * within a folio zeroes the rest of it. No folio is larger than a huge page: as many pages as a page has pointers. */
+static size_t safe_cut_before(size_t position) {
+    size_t page_bytes = (size_t)getpagesize();
+    return position - position % (page_bytes / sizeof(uint64_t) * page_bytes);
+}
+
 /* Returns how many bytes that was. A file that cannot be shortened is let go whole. */
 static uint64_t free_about(struct deleted_file **files, uint64_t wanted) {
     uint64_t freed = 0;
     while (*files && freed < wanted) {
         struct deleted_file *file = *files;
-        uint64_t part = wanted - freed;
+        size_t kept = safe_cut_before(file->size - MIN(file->size, wanted - freed));
         int fd = file->mapping->fd;
-        if (part < file->size && is_ours_alone(fd) && ftruncate(fd, (off_t)(file->size - part)) == 0) {
-            file->size -= part;
-            return wanted;
+        if (kept && is_ours_alone(fd) && ftruncate(fd, (off_t)kept) == 0) {
+            freed += file->size - kept;
+            file->size = kept;
+            return freed;
         }
         freed += file->size;
         DL_DELETE(*files, file);
@@ -82,7 +90,7 @@ void reclaim_tick(struct reclaim *reclaim, const struct commitlog *log, struct w
     reclaim->room_wanted = SPARE_SEGMENTS * log->segment_bytes;
     reclaim->step_bytes = log->prepare.refused || log->is_out_of_space /* A quota does not show as a lack of room. */
                               ? UINT64_MAX
-                              : roundup(MAX(STEP_MIN_BYTES, reclaim->owed_bytes / BACKLOG_SHARE) + grown, MIB);
+                              : MAX(STEP_MIN_BYTES, reclaim->owed_bytes / BACKLOG_SHARE) + grown;
     reclaim->is_running = true;
     worker_submit(worker, &reclaim->job, step_work, step_done);
 }

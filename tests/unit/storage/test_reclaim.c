@@ -1,5 +1,7 @@
 /* Giving back the space of deleted files, on real ones. */
 #include <fcntl.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -161,6 +163,25 @@ static void a_file_that_is_being_copied_stays_whole(void **state) {
     file_close(reader);
 }
 
+static void bytes_that_wait_in_a_socket_outlive_a_step(void **state) {
+    struct rig *rig = *state;
+    char *written = memset(must_calloc(FILE_MIB, MIB), 'x', FILE_MIB * MIB), received[4096];
+    assert_true(file_write_at(rig->fds[0], (struct slice){written, FILE_MIB * MIB}, 0));
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    assert_int_equal(sendfile(ends[0], rig->fds[0], &(off_t){23 * MIB}, sizeof received), sizeof received);
+    delete_all(rig);
+    rig->log.end = MIB; /* So the step would end at those bytes, in the middle of a huge page. */
+    tick(rig);
+    assert_int_equal(recv(ends[1], received, sizeof received, MSG_WAITALL), sizeof received);
+    assert_memory_equal(received, written, sizeof received);
+    assert_int_equal(size_mib(rig->fds[0]), 22);
+    assert_int_equal(rig->reclaim.owed_bytes, (22 + FILE_MIB) * MIB);
+    file_close(ends[0]);
+    file_close(ends[1]);
+    free(written);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -173,6 +194,7 @@ int main(void) {
         TEST(all_goes_at_once_when_a_new_file_was_refused),
         TEST(a_file_that_has_another_name_stays_whole),
         TEST(a_file_that_is_being_copied_stays_whole),
+        TEST(bytes_that_wait_in_a_socket_outlive_a_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
