@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -10,9 +11,13 @@
 
 enum {
     READ_BYTES = 256 << 10,
+    /* From one socket in a turn. Were a sender's whole window answered at once, each end would idle while the other
+     * works. */
+    BURST_BYTES = 1 << 20,
     SMALL_LEFTOVER_BYTES = 32 << 10,
     LARGE_FRAME_BYTES = 128 << 10,
     PEEK_BYTES = 4096,
+    WAITING_WRITE_BYTES = 4096,
     SPARE_OUTPUT_BYTES = 1 << 20,
     SEAL_BYTES = 256 << 10 /* At a time: they stay in the cache, and a slow reader costs no more than this. */
 };
@@ -29,7 +34,11 @@ struct link {
 
     struct buffer leftover;
     size_t expected_bytes; /* Of the frame that the leftover begins; 0 if that is not known. */
+    size_t burst_bytes;    /* Read since the loop last came back to this socket. */
+    bool reads_apart;
+    bool peeks_next; /* A frame was taken. The next is likely to be large too, and its start has to be moved. */
     struct output gathering, writing;
+    size_t sent_bytes, awaited_bytes; /* Of `writing`: the kernel has the first, and `write` those after them. */
     uv_write_t write;
 
     struct tls_session *tls;
@@ -119,10 +128,17 @@ static void report_failure(struct link *link) {
     link->handlers->on_lost(link->owner, reason_of_failure(link));
 }
 
+/* Input that was read is handled before a failure is reported, unless its owner has paused the link. */
+static bool awaits_replay(const struct link *link) { return link->replays_input && link->leftover.size; }
+
+static bool awaits_large_frame(const struct link *link) {
+    return !link->tls && link->expected_bytes > MAX(LARGE_FRAME_BYTES, link->leftover.size);
+}
+
 /* A small leftover moves to the hub's buffer, which stays in the cache. A large one grows where it is, and so does the
  * start of a large frame that follows it. */
 static bool grows_in_place(const struct link *link) {
-    return link->leftover.size > SMALL_LEFTOVER_BYTES ||
+    return link->leftover.size > SMALL_LEFTOVER_BYTES || (link->reads_apart && awaits_large_frame(link)) ||
            (link->expected_bytes > LARGE_FRAME_BYTES && link->leftover.capacity > READ_BYTES);
 }
 
@@ -134,23 +150,33 @@ static struct buffer *prepare_input(struct link *link) {
     return &link->hub->input;
 }
 
+static size_t bytes_to_read(const struct link *link) {
+    if (link->burst_bytes >= BURST_BYTES || awaits_replay(link))
+        return 0;
+    if (link->peeks_next)
+        return PEEK_BYTES;
+    if (!awaits_large_frame(link))
+        return READ_BYTES;
+    size_t missing = link->expected_bytes - link->leftover.size;
+    /* What is read past a large frame has to be moved, so that is only enough to tell the size of the next. */
+    return link->reads_apart ? missing : MIN(READ_BYTES, missing + PEEK_BYTES);
+}
+
 static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *room) {
     (void)suggested;
     struct link *link = handle->data;
-    room->base = buffer_reserve(link->tls ? &link->hub->tls_input : prepare_input(link), READ_BYTES);
-    room->len = READ_BYTES;
-    /* What is read past a large frame has to be moved, so that is only enough to tell the size of the next. */
-    if (!link->tls && link->expected_bytes > MAX(LARGE_FRAME_BYTES, link->leftover.size))
-        room->len = MIN(READ_BYTES, link->expected_bytes - link->leftover.size + PEEK_BYTES);
+    struct buffer *input = link->tls ? &link->hub->tls_input : prepare_input(link);
+    room->len = bytes_to_read(link);
+    room->base = buffer_reserve(input, link->reads_apart ? room->len : READ_BYTES);
 }
 
 static void deliver(struct link *link, struct buffer *input) {
     link->replays_input = false;
     link->expected_bytes = 0;
-    size_t used = link->handlers->on_input(link->owner, buffer_slice(input));
+    size_t size = input->size, used = link->handlers->on_input(link->owner, buffer_slice(input));
     if (link->closing)
         return;
-    if (used == input->size) {
+    if (used == size) {
         buffer_fini(&link->leftover);
     } else if (input == &link->leftover) {
         buffer_consume(input, used);
@@ -194,18 +220,45 @@ const struct tls_session *link_tls(const struct link *link) { return link->tls; 
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *room) {
     struct link *link = stream->data;
+    /* libuv reads on for as long as each read fills its room, and stops with UV_ENOBUFS when it is offered none. */
+    link->burst_bytes = size == (ssize_t)room->len ? link->burst_bytes + room->len : 0;
+    if (size == UV_ENOBUFS && room->len == 0)
+        return;
     if (!succeeded(link, (int)size)) {
-        report_failure(link);
+        if (!awaits_replay(link))
+            report_failure(link);
     } else if (size > 0 && link->tls) {
         read_records(link, (struct slice){room->base, (size_t)size});
     } else if (size > 0) {
         struct buffer *input = grows_in_place(link) ? &link->leftover : &link->hub->input;
         input->size += (size_t)size;
+        link->peeks_next = false;
         deliver(link, input);
     }
 }
 
 void link_expect(struct link *link, size_t bytes) { link->expected_bytes = bytes; }
+
+void link_expect_apart(struct link *link, size_t bytes) {
+    link->reads_apart = true;
+    link_expect(link, bytes);
+}
+
+void *link_take_frame(struct link *link, struct slice frame) {
+    struct buffer input = link->leftover;
+    if (link->tls || frame.data != input.data || frame.size != input.size || frame.size <= LARGE_FRAME_BYTES)
+        return NULL;
+    link->leftover = (struct buffer){0};
+    link->peeks_next = true;
+    link->burst_bytes = BURST_BYTES;
+    return input.data;
+}
+
+void link_yield(struct link *link) {
+    link_flush(link); /* Waiting for the turn's end cost a backlog's reader a fifth of its rate. */
+    link->replays_input = true;
+    make_due(link);
+}
 
 void link_set_paused(struct link *link, bool paused) {
     if (link->paused == paused)
@@ -229,13 +282,30 @@ static void recycle(struct link *link, struct output *output) {
     link->wrote = true;
 }
 
+static void note_sent(struct link *link, size_t size) {
+    link->sent_bytes += size;
+    if (link->sent_bytes == output_size(&link->writing)) {
+        link->sent_bytes = 0;
+        recycle(link, &link->writing);
+    }
+}
+
 static void on_written(uv_write_t *write, int status) {
     struct link *link = CONTAINER_OF(write, struct link, write);
     if (link->closing)
         return;
-    recycle(link, &link->writing);
+    note_sent(link, link->awaited_bytes);
+    link->awaited_bytes = 0;
     succeeded(link, status);
     make_due(link);
+}
+
+/* Has libuv write the next `size` bytes, as the socket makes room for them. */
+static void write_when_ready(struct link *link, size_t size) {
+    struct buffer *vector = &link->hub->vector;
+    unsigned count = output_gather(&link->writing, link->sent_bytes, size, vector);
+    link->awaited_bytes = size;
+    succeeded(link, uv_write(&link->write, stream_of(link), (uv_buf_t *)(void *)vector->data, count, on_written));
 }
 
 static void write_records(struct link *link, struct slice records) {
@@ -244,10 +314,8 @@ static void write_records(struct link *link, struct slice records) {
         written = 0;
     if (!succeeded(link, written) || (size_t)written == records.size)
         return;
-    struct buffer *rest = &link->writing.copied;
-    buffer_add(rest, slice_from(records, (size_t)written));
-    succeeded(link, uv_write(&link->write, stream_of(link), &(uv_buf_t){.base = rest->data, .len = rest->size}, 1,
-                             on_written));
+    buffer_add(&link->writing.copied, slice_from(records, (size_t)written));
+    write_when_ready(link, output_size(&link->writing));
 }
 
 static void flush_through_tls(struct link *link) {
@@ -269,44 +337,66 @@ static void flush_through_tls(struct link *link) {
         succeeded(link, UV_EPROTO);
 }
 
-void link_flush(struct link *link) {
-    if (link->tls) {
-        flush_through_tls(link);
-        return;
-    }
-    size_t size = output_size(&link->gathering);
-    if (size == 0 || !link->connected || link->failure || output_size(&link->writing))
-        return;
+static void write_from_memory(struct link *link, size_t size) {
     struct buffer *vector = &link->hub->vector;
-    unsigned count = output_gather(&link->gathering, 0, vector);
+    unsigned count = output_gather(&link->writing, link->sent_bytes, size, vector);
     int written = uv_try_write(stream_of(link), (uv_buf_t *)(void *)vector->data, count);
     if (written == UV_EAGAIN)
         written = 0;
     if (!succeeded(link, written))
         return;
-    if ((size_t)written == size) {
-        recycle(link, &link->gathering);
+    note_sent(link, (size_t)written);
+    if ((size_t)written < size)
+        write_when_ready(link, size - (size_t)written);
+}
+
+/* libuv waits for room only to write from memory, so a full socket gets the run's next few bytes that way. After any
+ * other failure it gets them all: either the file system lacks sendfile, or that write fails too, and says why. */
+static void write_from_file(struct link *link, struct output_part run) {
+    int fd;
+    if (!succeeded(link, uv_fileno((uv_handle_t *)&link->tcp, &fd)))
+        return;
+    ssize_t written = sendfile(fd, run.place.fd, &(off_t){(off_t)run.place.position}, run.size);
+    bool has_failed = written == 0 || (written < 0 && errno != EAGAIN);
+    size_t left = run.size - (size_t)MAX(written, 0);
+    note_sent(link, run.size - left);
+    if (left)
+        write_when_ready(link, has_failed ? left : MIN(left, WAITING_WRITE_BYTES));
+}
+
+void link_flush(struct link *link) {
+    if (link->tls) {
+        flush_through_tls(link);
         return;
     }
-    link->writing = link->gathering;
-    link->gathering = (struct output){0};
-    count = output_gather(&link->writing, (size_t)written, vector);
-    succeeded(link, uv_write(&link->write, stream_of(link), (uv_buf_t *)(void *)vector->data, count, on_written));
+    while (link->connected && !link->failure && !link->awaited_bytes && link_backlog(link)) {
+        if (output_size(&link->writing) == 0) {
+            link->writing = link->gathering;
+            link->gathering = (struct output){0};
+        }
+        struct output_part part = output_next_part(&link->writing, link->sent_bytes);
+        if (part.place.fd >= 0)
+            write_from_file(link, part);
+        else
+            write_from_memory(link, part.size);
+    }
 }
 
 static void serve(struct link *link) {
     link_flush(link);
-    if (link->failure) {
+    if (link->failure && !awaits_replay(link)) {
         report_failure(link);
         hub_request_turn(link->hub);
         return;
     }
-    if (link->wrote && link_backlog(link) == 0) {
+    if (link->failure) {
+        make_due(link);
+    } else if (link->wrote && link_backlog(link) == 0) {
         link->wrote = false;
         if (link->handlers->on_drained)
             link->handlers->on_drained(link->owner);
     }
-    if (link->replays_input && link->leftover.size && !link->closing) {
+    if (awaits_replay(link) && !link->closing) {
         deliver(link, &link->leftover);
         hub_request_turn(link->hub);
     }
@@ -332,10 +422,12 @@ struct buffer *link_output(struct link *link) {
     return &link->gathering.copied;
 }
 
-void link_lend(struct link *link, struct slice bytes, struct pin *pin) {
+void link_lend_file(struct link *link, struct slice bytes, struct pin *pin, struct file_place place) {
     link_output(link);
-    output_lend(&link->gathering, bytes, pin);
+    output_lend(&link->gathering, bytes, pin, place);
 }
+
+void link_lend(struct link *link, struct slice bytes, struct pin *pin) { link_lend_file(link, bytes, pin, IN_NO_FILE); }
 
 size_t link_backlog(const struct link *link) {
     return output_size(&link->gathering) + output_size(&link->writing) +

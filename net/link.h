@@ -49,6 +49,9 @@ const struct tls_session *link_tls(const struct link *link);
 struct buffer *link_output(struct link *link);
 /* Sends bytes without copying them. */
 void link_lend(struct link *link, struct slice bytes, struct pin *pin);
+/* The same for mapped bytes of a file, which the pin keeps open. The socket may be given the file's own pages, and keep
+ * them after the pin is released, so these bytes must never be overwritten. */
+void link_lend_file(struct link *link, struct slice bytes, struct pin *pin, struct file_place place);
 /* Writes the output now, rather than when the turn ends. */
 void link_flush(struct link *link);
 /* The bytes that the kernel has not taken yet. */
@@ -56,6 +59,14 @@ size_t link_backlog(const struct link *link);
 
 /* For on_input, as a hint that spares copies: the input that it leaves unused begins a frame of that size. */
 void link_expect(struct link *link, size_t bytes);
+/* The same, for an owner that trusts the size and wants to keep large frames: each is read into memory of its own. */
+void link_expect_apart(struct link *link, size_t bytes);
+/* For on_input. If this frame is the whole input, and was read apart, the caller gets its memory to free; else NULL.
+ * The next input then waits for the next turn. */
+void *link_take_frame(struct link *link, struct slice frame);
+/* For on_input. Writes the output now. The input that is left unused comes again at the next end of a turn, and no more
+ * is read until then. */
+void link_yield(struct link *link);
 /* Stops or resumes reading. Input that was not used comes again after resuming. */
 void link_set_paused(struct link *link, bool paused);
 bool link_is_connected(const struct link *link);

@@ -2,10 +2,15 @@
 
 #include "common/memory.h"
 
+enum {
+    LONG_RUN_BYTES = 32 << 10 /* A shorter one costs less to copy than to send by itself. */
+};
+
 struct loan {
     size_t copied_before;
     struct slice bytes;
     struct pin *pin;
+    struct file_place place;
 };
 
 static struct loan *loans_of(const struct output *output, size_t *count) {
@@ -13,40 +18,55 @@ static struct loan *loans_of(const struct output *output, size_t *count) {
     return (struct loan *)(void *)output->loans.data;
 }
 
-void output_lend(struct output *output, struct slice bytes, struct pin *pin) {
+void output_lend(struct output *output, struct slice bytes, struct pin *pin, struct file_place place) {
     output->lent_bytes += bytes.size;
     size_t count;
     struct loan *loans = loans_of(output, &count), *last = count ? &loans[count - 1] : NULL;
-    if (last && last->pin == pin && last->copied_before == output->copied.size &&
+    if (last && last->pin == pin && last->place.fd == place.fd && last->copied_before == output->copied.size &&
         last->bytes.data + last->bytes.size == bytes.data) {
         last->bytes.size += bytes.size;
         return;
     }
     pin_hold(pin);
-    struct loan loan = {output->copied.size, bytes, pin};
+    struct loan loan = {output->copied.size, bytes, pin, place};
     BUFFER_PUSH(&output->loans, loan);
 }
 
-static void gather_piece(struct slice piece, size_t *skip, struct buffer *vector) {
-    size_t skipped = MIN(*skip, piece.size);
+struct output_part output_next_part(const struct output *output, size_t skip) {
+    size_t count, lent = 0;
+    const struct loan *loans = loans_of(output, &count);
+    for (const struct loan *loan = loans; count--; lent += loan++->bytes.size) {
+        size_t start = loan->copied_before + lent, end = start + loan->bytes.size;
+        if (loan->place.fd < 0 || loan->bytes.size < LONG_RUN_BYTES || end <= skip)
+            continue;
+        if (start > skip)
+            return (struct output_part){start - skip, IN_NO_FILE};
+        return (struct output_part){end - skip, {loan->place.fd, loan->place.position + (skip - start)}};
+    }
+    return (struct output_part){output_size(output) - skip, IN_NO_FILE};
+}
+
+static void gather_piece(struct slice piece, size_t *skip, size_t *most, struct buffer *vector) {
+    size_t skipped = MIN(*skip, piece.size), taken = MIN(*most, piece.size - skipped);
     *skip -= skipped;
-    if (skipped < piece.size) {
-        uv_buf_t part = {.base = (char *)piece.data + skipped, .len = piece.size - skipped};
+    *most -= taken;
+    if (taken) {
+        uv_buf_t part = {.base = (char *)piece.data + skipped, .len = taken};
         BUFFER_PUSH(vector, part);
     }
 }
 
-unsigned output_gather(const struct output *output, size_t skip, struct buffer *vector) {
+unsigned output_gather(const struct output *output, size_t skip, size_t most, struct buffer *vector) {
     vector->size = 0;
     size_t count, copied = 0;
     const struct loan *loans = loans_of(output, &count);
-    for (size_t i = 0; i <= count; i++) {
+    for (size_t i = 0; i <= count && most; i++) {
         size_t until = i < count ? loans[i].copied_before : output->copied.size;
         if (until > copied)
-            gather_piece((struct slice){output->copied.data + copied, until - copied}, &skip, vector);
+            gather_piece((struct slice){output->copied.data + copied, until - copied}, &skip, &most, vector);
         copied = until;
         if (i < count)
-            gather_piece(loans[i].bytes, &skip, vector);
+            gather_piece(loans[i].bytes, &skip, &most, vector);
     }
     return (unsigned)(vector->size / sizeof(uv_buf_t));
 }

@@ -190,7 +190,7 @@ void tls_session_seal(struct tls_session *session, size_t most_bytes, struct buf
     }
     if (session->failure || tls_session_can_take(session) || !session->is_established)
         return;
-    unsigned count = output_gather(&session->plain, session->sealed_bytes, vector);
+    unsigned count = output_gather(&session->plain, session->sealed_bytes, SIZE_MAX, vector);
     session->sink = records;
     bool sealed = seal_pieces(session, (const uv_buf_t *)(void *)vector->data, count, most_bytes);
     session->sink = &session->own_records;

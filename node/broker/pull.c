@@ -47,6 +47,13 @@ static void note_progress(struct shard *shard, const struct request *request, co
                                          .delivered = found ? found->count : 0});
 }
 
+/* It is committed, so nothing changes it. storage/reclaim.c takes care that freeing its file does not. */
+static void lend_record(struct link *link, const struct read_record *record) {
+    struct mapping *segment = record->segment;
+    link_lend_file(link, record->bytes, &segment->pin,
+                   (struct file_place){segment->fd, (uint64_t)(record->bytes.data - segment->bytes)});
+}
+
 static enum outcome answer(struct shard *shard, const struct request *request, const struct pull *pull, int code,
                            uint64_t next_offset, const struct read_result *found) {
     note_progress(shard, request, pull, next_offset, found);
@@ -58,8 +65,11 @@ static enum outcome answer(struct shard *shard, const struct request *request, c
     remoting_add_int(&reply, "suggestWhichBrokerId", 0);
     remoting_end(&reply, found ? found->bytes : 0);
     reply_send_frame(origin, buffer_slice(reply.out));
-    for (size_t i = 0; found && origin->client->link && !origin->is_one_way && i < found->count; i++)
-        link_lend(origin->client->link, found->records[i].bytes, &found->records[i].segment->pin);
+    struct link *link = origin->client->link;
+    if (!found || !link || origin->is_one_way)
+        return OUTCOME_DONE;
+    for (size_t i = 0; i < found->count; i++)
+        lend_record(link, &found->records[i]);
     return OUTCOME_DONE;
 }
 

@@ -8,6 +8,8 @@
 
 enum {
     OWED_MAX_BYTES = 8 << 20,
+    /* A send takes about three turns, so the reader of a backlog must not make them long. */
+    REPLIES_A_TURN_BYTES = 256 << 10,
     SCRATCH_KEPT_BYTES = 256 << 10,
     OWED_IN_SHORTAGE_BYTES = 256 << 10,
     HEADER_MAX_BYTES = 1 << 20,
@@ -199,8 +201,14 @@ static size_t take_input(struct client *client, struct slice input) {
     }
     struct slice rest = input;
     enum peer_take taken = PEER_TAKEN;
-    while (taken == PEER_TAKEN && client->link && !must_pause(client))
+    size_t most_backlog = link_backlog(client->link) + REPLIES_A_TURN_BYTES;
+    while (taken == PEER_TAKEN && client->link && !must_pause(client)) {
+        if (link_backlog(client->link) >= most_backlog) {
+            link_yield(client->link);
+            break;
+        }
         taken = client->is_relay ? take_from_relay(client, &rest) : take_from_client(client, &rest);
+    }
     if (taken == PEER_MALFORMED) /* Without a header there is no request id to answer. */
         client_close(client);
     trim_scratch(&client->server->decoded);

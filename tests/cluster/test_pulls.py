@@ -5,7 +5,7 @@ import time
 import pytest
 from clients import Broker, bodies_of, numbered, records_of
 from harness import MIB
-from remoting import MAX_FRAME_BYTES, Encoding, Reply, Request
+from remoting import MAX_FRAME_BYTES, ONE_WAY, Encoding, Reply, Request
 
 
 @pytest.fixture
@@ -130,3 +130,35 @@ def test_a_reader_that_does_not_read_holds_up_only_itself(shared_single, broker,
     assert broker.store(topic, [b"meanwhile"], 1) == [0]
     expected = broker.pull(topic).ok().body
     assert all(stuck.reply_to(pull).body == expected for pull in pulls)
+
+
+def test_a_send_is_not_left_waiting_behind_another_connections_pulls(make_cluster, topic):
+    """No flush is awaited, so the send is in its queue after one turn of the node's loop."""
+    cluster = make_cluster(1, flush="async")
+    cluster.create_topic(topic)
+    node = cluster.nodes[0]
+    reader, sender = Broker(node), Broker(node)
+    sender.store(topic, [b"x" * 300_000])
+    reader.round_trip()
+    node.freeze()
+    pulls = reader.post(*(reader.pull_command(topic) for _ in range(20)))
+    sender.post(sender.send_command(topic, b"meanwhile"))
+    node.thaw()
+    ends_seen = [reader.reply_to(pull).ok().number("maxOffset") for pull in pulls]
+    assert (ends_seen[0], ends_seen[-1]) == (1, 2)
+
+
+@pytest.mark.parametrize("pull_count", [1, 6])
+def test_a_one_way_send_behind_large_pulls_outlives_its_connection(single, topic, pull_count):
+    single.create_topic(topic)
+    node = single.nodes[0]
+    leaver, stayer = Broker(node), Broker(node)
+    stayer.store(topic, [b"x" * 300_000])
+    leaver.round_trip()
+    news, last_words = stayer.hold_pull(topic, 1), leaver.send_command(topic, b"last words")
+    last_words.flag = ONE_WAY
+    node.freeze()
+    leaver.post(*(leaver.pull_command(topic) for _ in range(pull_count)), last_words)
+    leaver.close()
+    node.thaw()
+    assert bodies_of(records_of(stayer.reply_to(news))) == [b"last words"]

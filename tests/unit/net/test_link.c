@@ -1,5 +1,7 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/clock.h"
@@ -21,9 +23,9 @@ struct rig {
     struct slice far_output; /* Goes out a piece a turn. */
     size_t unit;             /* The handler uses input in whole units of this size. */
     size_t last_input_size;
-    bool pauses, closes; /* What it does after one unit. */
+    bool pauses, closes, yields; /* What it does after one unit. */
     bool far_reads, far_saw_end;
-    int losses, drains, releases, turn_ends;
+    int losses, drains, releases, turn_ends, taken;
     const char *reason;
     struct pin pin;
     char *lent;
@@ -33,7 +35,12 @@ static size_t on_input(void *owner, struct slice input) {
     struct rig *rig = owner;
     rig->last_input_size = input.size;
     input.size -= input.size % rig->unit;
-    if (input.size && (rig->pauses || rig->closes)) {
+    if (input.size && rig->yields) {
+        input.size = rig->unit;
+        buffer_add(link_output(rig->link), input);
+        link_yield(rig->link);
+        assert_int_equal(link_backlog(rig->link), 0);
+    } else if (input.size && (rig->pauses || rig->closes)) {
         input.size = rig->unit;
         if (rig->pauses)
             link_set_paused(rig->link, true);
@@ -221,6 +228,26 @@ static void input_that_a_pause_held_back_comes_again_unprompted(void **state) {
     rig_fini(&rig);
 }
 
+static void yielded_input_comes_again_each_turn_before_more_is_read(void **state) {
+    (void)state;
+    struct rig rig;
+    rig_connect(&rig);
+    rig.yields = rig.far_reads = true;
+    far_write(&rig, "abcdef");
+    turn_until(&rig, rig.used.size);
+    far_write(&rig, "gh");
+    assert_int_equal(shutdown(rig.far_fd, SHUT_WR), 0);
+    for (size_t count = rig.used.size; count < 6; count++) {
+        turn(&rig);
+        assert_int_equal(rig.used.size, count + 1 + (count == 5)); /* The last turn goes on to read. */
+        assert_true(count == 5 || rig.last_input_size == 6 - count);
+    }
+    turn_until(&rig, rig.far_saw_end);
+    assert_slice_is(buffer_slice(&rig.far_input), "abcdefgh");
+    assert_int_equal(rig.losses, 1);
+    rig_fini(&rig);
+}
+
 static void a_slow_reader_gets_all_output_in_order(void **state) {
     (void)state;
     struct rig rig;
@@ -254,6 +281,150 @@ static void more_pieces_than_one_writev_takes_all_arrive(void **state) {
     for (size_t i = 0; i < 6000; i += 2)
         assert_memory_equal(rig.far_input.data + i, "ab", 2);
     rig_fini(&rig);
+}
+
+/* Sends texts, and runs of `fd` that are more than the socket holds. They must arrive as `bytes` has them. */
+static void assert_file_arrives(int fd, const char *bytes) {
+    struct rig rig;
+    struct buffer expected = {0};
+    rig_connect(&rig);
+    for (size_t at = 1, size = 1000; at + size <= MORE_THAN_SOCKETS_HOLD; at += size + 3, size += size / 4) {
+        buffer_add_text(link_output(rig.link), "head");
+        link_lend_file(rig.link, (struct slice){bytes + at, size}, &rig.pin, (struct file_place){fd, at});
+        buffer_add_text(&expected, "head");
+        buffer_add(&expected, (struct slice){bytes + at, size});
+    }
+    turn(&rig);
+    assert_int_equal(rig.releases, 0);
+    buffer_add_text(link_output(rig.link), "tail");
+    buffer_add_text(&expected, "tail");
+    rig.far_reads = true;
+    turn_until(&rig, rig.far_input.size >= expected.size && rig.drains);
+    assert_slice_equal(buffer_slice(&rig.far_input), buffer_slice(&expected));
+    assert_int_equal(rig.releases, 1);
+    assert_int_equal(link_backlog(rig.link), 0);
+    buffer_fini(&expected);
+    rig_fini(&rig);
+}
+
+static int file_of(const char *bytes, size_t size) {
+    int fd = memfd_create("lent", MFD_CLOEXEC);
+    assert_int_equal(write(fd, bytes, size), size);
+    return fd;
+}
+
+static void runs_of_a_file_arrive_in_order_whether_or_not_sendfile_takes_them(void **state) {
+    (void)state;
+    char *bytes = patterned(MORE_THAN_SOCKETS_HOLD);
+    const int fds[] = {file_of(bytes, MORE_THAN_SOCKETS_HOLD), file_of(bytes, MIB), open("/dev/null", O_WRONLY)};
+    for (size_t i = 0; i < COUNT_OF(fds); i++) {
+        assert_file_arrives(fds[i], bytes);
+        assert_int_equal(close(fds[i]), 0);
+    }
+    free(bytes);
+}
+
+static void a_long_run_comes_from_the_file_and_not_from_memory(void **state) {
+    (void)state;
+    static const char other_bytes[64 << 10];
+    struct rig rig;
+    rig_connect(&rig);
+    rig.lent = patterned(sizeof other_bytes);
+    int fd = file_of(rig.lent, sizeof other_bytes);
+    link_lend_file(rig.link, (struct slice){other_bytes, sizeof other_bytes}, &rig.pin, (struct file_place){fd, 0});
+    rig.far_reads = true;
+    turn_until(&rig, rig.far_input.size == sizeof other_bytes);
+    assert_int_equal(get_be32(rig.far_input.data + 4), 4);
+    assert_int_equal(close(fd), 0);
+    rig_fini(&rig);
+}
+
+static void a_peer_that_leaves_during_a_run_of_a_file_is_lost_once(void **state) {
+    (void)state;
+    struct rig rig;
+    rig_connect(&rig);
+    link_set_paused(rig.link, true); /* So that only writing can tell. */
+    rig.lent = patterned(MORE_THAN_SOCKETS_HOLD);
+    int fd = file_of(rig.lent, MORE_THAN_SOCKETS_HOLD);
+    link_lend_file(rig.link, (struct slice){rig.lent, MORE_THAN_SOCKETS_HOLD}, &rig.pin, (struct file_place){fd, 0});
+    turn(&rig);
+    close_far_end(&rig);
+    turn_until(&rig, rig.losses && rig.releases);
+    assert_int_equal(close(fd), 0);
+    rig_fini(&rig);
+    assert_int_equal(rig.losses, 1);
+    assert_int_equal(rig.releases, 1);
+}
+
+/* Puts back as much as it uses, so that the socket never runs dry. */
+static size_t use_and_refill(void *owner, struct slice input) {
+    struct rig *rig = owner;
+    buffer_add(&rig->used, input);
+    assert_true(send(rig->far_fd, input.data, input.size, MSG_DONTWAIT) > 0 || errno == EAGAIN);
+    return input.size;
+}
+
+static void a_turn_reads_a_mebibyte_from_one_socket_and_the_next_goes_on(void **state) {
+    (void)state;
+    static const struct link_handlers refilling = {use_and_refill, on_lost, NULL};
+    struct rig rig;
+    rig_connect(&rig);
+    link_set_owner(rig.link, &refilling, &rig);
+    char *bytes = patterned(MIB);
+    rig.far_output = (struct slice){bytes, MIB};
+    size_t most = 0;
+    for (uint64_t deadline_ms = clock_steady_ms() + DEADLINE_MS; most < MIB || rig.far_output.size;) {
+        assert_true(clock_steady_ms() < deadline_ms);
+        rig.used.size = 0;
+        turn(&rig);
+        most = MAX(most, rig.used.size);
+    }
+    assert_in_range(most, MIB, MIB + 256 * KIB);
+    rig.used.size = 0;
+    turn_until(&rig, rig.used.size);
+    assert_int_equal(rig.losses, 0);
+    free(bytes);
+    rig_fini(&rig);
+}
+
+/* Uses whole units, and frees the memory of those that it can take. */
+static size_t take_units(void *owner, struct slice input) {
+    struct rig *rig = owner;
+    size_t used = 0;
+    for (; input.size - used >= rig->unit; used += rig->unit) {
+        struct slice frame = {input.data + used, rig->unit};
+        void *memory = link_take_frame(rig->link, frame);
+        rig->taken += memory != NULL;
+        buffer_add(&rig->used, frame);
+        free(memory);
+    }
+    link_expect_apart(rig->link, used < input.size ? rig->unit : 0);
+    return used;
+}
+
+static void large_frames_that_are_read_apart_can_be_taken(void **state) {
+    (void)state;
+    enum {
+        FRAMES = 5
+    };
+    static const struct link_handlers taking = {take_units, on_lost, NULL};
+    static const size_t units[] = {1000, 50000, 300001, 1 << 20};
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        struct rig rig;
+        rig_connect(&rig);
+        link_set_owner(rig.link, &taking, &rig);
+        rig.unit = units[i];
+        char *bytes = patterned(FRAMES * rig.unit);
+        rig.far_output = (struct slice){bytes, FRAMES * rig.unit};
+        turn_until(&rig, rig.far_output.size == 0);
+        close_far_end(&rig);
+        turn_until(&rig, rig.losses);
+        assert_slice_equal(buffer_slice(&rig.used), ((struct slice){bytes, FRAMES * rig.unit}));
+        assert_int_equal(rig.taken, rig.unit > 256 * KIB ? FRAMES : 0);
+        assert_string_equal(rig.reason, "connection closed");
+        free(bytes);
+        rig_fini(&rig);
+    }
 }
 
 static void closing_sends_the_last_words_and_calls_no_handler(void **state) {
@@ -419,8 +590,14 @@ int main(void) {
         cmocka_unit_test(unused_input_comes_again_with_more),
         cmocka_unit_test(input_larger_than_a_read_is_put_together),
         cmocka_unit_test(input_that_a_pause_held_back_comes_again_unprompted),
+        cmocka_unit_test(yielded_input_comes_again_each_turn_before_more_is_read),
         cmocka_unit_test(a_slow_reader_gets_all_output_in_order),
         cmocka_unit_test(more_pieces_than_one_writev_takes_all_arrive),
+        cmocka_unit_test(runs_of_a_file_arrive_in_order_whether_or_not_sendfile_takes_them),
+        cmocka_unit_test(a_long_run_comes_from_the_file_and_not_from_memory),
+        cmocka_unit_test(a_peer_that_leaves_during_a_run_of_a_file_is_lost_once),
+        cmocka_unit_test(large_frames_that_are_read_apart_can_be_taken),
+        cmocka_unit_test(a_turn_reads_a_mebibyte_from_one_socket_and_the_next_goes_on),
         cmocka_unit_test(closing_sends_the_last_words_and_calls_no_handler),
         cmocka_unit_test(a_handler_may_close_its_link),
         cmocka_unit_test(closing_with_a_write_in_flight_returns_the_loans),
