@@ -112,8 +112,18 @@ static void on_request(struct peer *peer, const struct remoting_command *request
 static void on_reply(struct peer *peer, const struct remoting_command *reply) {
     struct call *call;
     DL_SEARCH_SCALAR(peer->calls, call, opaque, reply->opaque);
-    if (call)
-        end_call(peer, call, reply, NULL);
+    if (!call)
+        return;
+    call->link = peer->link;
+    end_call(peer, call, reply, NULL);
+}
+
+void *call_keep_body(const struct call *call, const struct remoting_command *reply, struct slice *body) {
+    *body = reply->body;
+    void *memory = link_take_frame(call->link, reply->frame);
+    if (!memory)
+        body->data = memory = must_memdup(body->data, body->size);
+    return memory;
 }
 
 static size_t on_input(void *owner, struct slice input) {
@@ -125,7 +135,7 @@ static size_t on_input(void *owner, struct slice input) {
     struct ramjet_error err;
     while (frame_take(&rest, &peer->engine->scratch, &command, &err)) {
         if (command.frame.size == 0) {
-            link_expect(peer->link, remoting_frame_size(rest));
+            link_expect_apart(peer->link, remoting_frame_size(rest));
             return input.size - rest.size;
         }
         if (command.flag & REMOTING_REPLY)

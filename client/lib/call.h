@@ -17,7 +17,8 @@ struct call {
     call_callback *on_done;
     int32_t opaque;
     uint64_t started_ms, deadline_ms;
-    bool connected; /* For the callback: whether the server took the connection. */
+    bool connected;    /* For the callback: whether the server took the connection. */
+    struct link *link; /* For call_keep_body. */
     struct call *prev, *next;
 };
 
@@ -28,6 +29,8 @@ struct remoting_writer call_begin(struct engine *engine, struct call *call, cons
 void request_end(struct engine *engine, struct remoting_writer *writer, struct slice body);
 /* The same, but the caller sends the body. */
 void request_end_header(struct engine *engine, struct remoting_writer *writer, struct slice body);
+/* For the callback. `body` lasts until the result is freed. The rest of the reply may end then too. */
+void *call_keep_body(const struct call *call, const struct remoting_command *reply, struct slice *body);
 /* The callback will not run. Takes an idle call too. */
 void call_cancel(struct call *call);
 static inline bool call_is_pending(const struct call *call) { return call->peer != NULL; }

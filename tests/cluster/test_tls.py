@@ -65,6 +65,15 @@ def test_the_command_and_the_library_send_and_receive(secured, topic):
         shell.do("send", "from-the-library")
 
 
+@pytest.mark.parametrize("has_tls", [False, True])
+def test_a_backlog_of_many_large_replies_is_consumed_whole(secured, shared_trio, topic, has_tls):
+    """The library keeps such a reply where it was read, or a copy if it was decrypted."""
+    cluster, lines = secured if has_tls else shared_trio, [f"{n:06}" * 170 for n in range(12_000)]
+    cluster.create_topic(topic, 1)
+    cluster.ramjet("produce", topic, stdin="\n".join(lines))
+    assert cluster.ramjet("consume", topic).stdout.splitlines() == lines
+
+
 def test_plain_text_is_refused_with_the_reason_and_not_stored(secured, topic):
     node = secured.nodes[0]
     broker, names = Broker(node), NameService(node)

@@ -26,8 +26,8 @@ struct chunk {
     bool revoked;  /* Hand out no more of it. */
     bool is_stale; /* Nor does finishing its messages move the offset. */
     struct chunk *prev, *next;
-    size_t size;
-    char records[];
+    struct slice records;
+    void *memory; /* Owned; holds them. */
 };
 
 struct ramjet_consumer {

@@ -50,7 +50,8 @@ void feed_free(struct feed *feed) {
 
 void feed_free_chunk(struct chunk *chunk) {
     chunk->feed->chunk_count--;
-    consumer_of(chunk->feed)->buffered_bytes -= chunk->size;
+    consumer_of(chunk->feed)->buffered_bytes -= chunk->records.size;
+    free(chunk->memory);
     free(chunk);
 }
 
@@ -194,11 +195,11 @@ static bool take_pull(struct feed *feed, const struct remoting_command *reply, s
         return true;
 
     struct ramjet_consumer *consumer = consumer_of(feed);
-    struct chunk *chunk = must_realloc(NULL, 1, sizeof *chunk + records.size);
-    *chunk = (struct chunk){.feed = feed, .next_offset = next_offset, .size = records.size};
-    slice_put(chunk->records, records);
+    struct chunk *chunk = must_memdup(&(struct chunk){.feed = feed, .next_offset = next_offset}, sizeof *chunk);
+    if (records.size)
+        chunk->memory = call_keep_body(&feed->call, reply, &chunk->records);
     DL_APPEND(consumer->ready, chunk);
-    consumer->buffered_bytes += chunk->size;
+    consumer->buffered_bytes += chunk->records.size;
     consumer->has_news = true;
     feed->chunk_count++;
     feed->next_offset = next_offset;

@@ -10,7 +10,7 @@ static void hold_next_chunk(struct ramjet_consumer *consumer) {
     struct chunk *chunk = consumer->ready;
     DL_DELETE(consumer->ready, chunk);
     consumer->held = chunk;
-    consumer->unread = (struct slice){chunk->records, chunk->size};
+    consumer->unread = chunk->records;
 }
 
 static void release_chunk(struct ramjet_consumer *consumer) {
