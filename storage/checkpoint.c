@@ -13,6 +13,11 @@ enum {
     PERIOD_MS = 1000,
     BYTES_A_MS = 256
 };
+/* The tables wait longer if many queues changed. Each costs a write, and the loop a page fault at its next entry. */
+enum {
+    CHANGED_QUEUES_A_MS = 2,
+    PERIOD_FOR_QUEUES_MAX_MS = 10000 /* After a crash, the log of one period is dispatched again. */
+};
 /* Each waits for the disk, so past this many one flush of the whole file system is quicker. */
 enum {
     SINGLE_FLUSHES_MAX = 256
@@ -124,6 +129,8 @@ static void take(struct store *store, uint64_t flushed) {
     checkpoint->flushed = flushed;
     checkpoint->dispatched = store->dispatched;
     store->checkpoint_is_urgent = false;
+    store->checkpoint_taken_ms = store->ticked_ms;
+    store->queues.changed_count = 0;
     take_retired(store, checkpoint);
 
     struct arena arena = {0};
@@ -146,6 +153,19 @@ static void take(struct store *store, uint64_t flushed) {
     checkpoint->sealed.size = 0;
     state_seal(&checkpoint->sealed, &state.base);
     arena_fini(&arena);
+}
+
+/* The last checkpoint again, with a later flushed offset. That must not wait: damage past it passes for a torn tail. */
+static void take_flushed_only(struct store *store) {
+    struct ramjet_error err;
+    Rj__Checkpoint *state = state_unseal(buffer_slice(&store->last_checkpoint), &rj__checkpoint__descriptor, &err);
+    ASSERT(state && !store->checkpoint);
+    state->flushed = store->log.flushed;
+    store->checkpoint = must_calloc(1, sizeof *store->checkpoint);
+    *store->checkpoint =
+        (struct checkpoint){.store = store, .flushed = state->flushed, .dispatched = state->dispatched};
+    state_seal(&store->checkpoint->sealed, &state->base);
+    protobuf_free(state);
 }
 
 static bool for_each_path(const struct buffer *list, bool (*act)(const char *, struct ramjet_error *),
@@ -205,6 +225,9 @@ static void discard(struct store *store) {
 static void note_written(struct store *store) {
     store->checkpoint_flushed = store->checkpoint->flushed;
     store->checkpoint_dispatched = store->checkpoint->dispatched;
+    buffer_fini(&store->last_checkpoint);
+    store->last_checkpoint = store->checkpoint->sealed;
+    store->checkpoint->sealed = (struct buffer){0};
     for (struct retired_segment *segment; (segment = store->checkpoint->unused); free(segment)) {
         store->checkpoint->unused = segment->next;
         reclaim_add(&store->reclaim, segment->mapping);
@@ -295,7 +318,27 @@ void checkpoints_advance(struct store *store) {
         submit(store);
 }
 
+static uint64_t period_after(const struct buffer *sealed) { return MAX(PERIOD_MS, sealed->size / BYTES_A_MS); }
+
+static bool tables_can_wait(const struct store *store, uint64_t now_ms) {
+    uint64_t next_turn_ms = now_ms + period_after(&store->last_checkpoint);
+    return store->last_checkpoint.size && next_turn_ms <= store->checkpoint_taken_ms + PERIOD_FOR_QUEUES_MAX_MS &&
+           now_ms < store->checkpoint_taken_ms + store->queues.changed_count / CHANGED_QUEUES_A_MS;
+}
+
+static void take_in_turn(struct store *store, uint64_t now_ms) {
+    bool tables_wait = tables_can_wait(store, now_ms);
+    bool has_flushed = store->checkpoint_flushed != store->log.flushed;
+    if (tables_wait && has_flushed)
+        take_flushed_only(store);
+    else if (!tables_wait && (has_flushed || store->checkpoint_dispatched != store->dispatched || store->retired))
+        take(store, MAX(store->log.flushed, store->dispatched));
+    if (store->checkpoint)
+        store->next_checkpoint_ms = now_ms + period_after(&store->checkpoint->sealed);
+}
+
 void checkpoints_tick(struct store *store, uint64_t now_ms) {
+    store->ticked_ms = now_ms;
     if (now_ms < store->next_checkpoint_ms || is_writing(store))
         return;
     if (store->checkpoint_must_wait) {
@@ -303,11 +346,8 @@ void checkpoints_tick(struct store *store, uint64_t now_ms) {
         store->checkpoint_must_wait = false;
         if (!store->is_reshaping) /* A trim since the last attempt may be what frees the space. */
             take(store, MAX(store->log.flushed, store->dispatched));
-    } else if (!store->checkpoint && !store->is_reshaping &&
-               (store->checkpoint_flushed != store->log.flushed || store->checkpoint_dispatched != store->dispatched ||
-                store->retired)) {
-        take(store, MAX(store->log.flushed, store->dispatched));
-        store->next_checkpoint_ms = now_ms + MAX(PERIOD_MS, store->checkpoint->sealed.size / BYTES_A_MS);
+    } else if (!store->checkpoint && !store->is_reshaping) {
+        take_in_turn(store, now_ms);
     }
 }
 
@@ -355,4 +395,5 @@ void checkpoints_fini(struct store *store) {
     if (store->checkpoint)
         discard(store);
     release_segments(&store->retired);
+    buffer_fini(&store->last_checkpoint);
 }

@@ -186,6 +186,7 @@ bool consumequeue_append(struct consumequeues *queues, struct queue *queue, stru
             put_entry(entries + at, (struct queue_entry){.size = INT32_MAX});
     }
     put_entry(entries + position, entry);
+    queues->changed_count += queue->flushed_offset == queue->next_offset;
     queue->next_offset++;
     queue->log_offset = entry.log_offset;
     return true;

@@ -21,7 +21,8 @@ struct queue_entry {
 struct consumequeues {
     const char *dir; /* The replica's; borrowed. */
     size_t max_open, open_count;
-    uint64_t openings; /* Ever. */
+    uint64_t openings;    /* Ever. */
+    size_t changed_count; /* Queues that have grown since the last checkpoint. */
     struct queue_file *by_last_use;
 };
 

@@ -55,7 +55,8 @@ struct store {
     } ahead; /* The stretch of the log that is yet to be read ahead. */
 
     struct checkpoint *checkpoint; /* The one under way. */
-    uint64_t next_checkpoint_ms, checkpoint_flushed, checkpoint_dispatched;
+    struct buffer last_checkpoint; /* As it was written; empty until this process writes one. */
+    uint64_t ticked_ms, checkpoint_taken_ms, next_checkpoint_ms, checkpoint_flushed, checkpoint_dispatched;
     bool checkpoint_is_urgent, checkpoint_was_refused, checkpoint_must_wait, is_reshaping;
     uint64_t new_end; /* While reshaping. */
     struct retired_segment *retired;

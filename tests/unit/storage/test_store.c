@@ -74,16 +74,21 @@ static void commit(struct store *store) {
     settle(store);
 }
 
-static uint64_t append(struct store *store, uint32_t queue_id, uint64_t queue_offset, size_t size) {
+static uint64_t append_to(struct store *store, const char *topic, uint32_t queue_id, uint64_t queue_offset,
+                          size_t size) {
     memset(body, (int)('a' + queue_offset % 26), size);
     struct record record = {.queue_id = queue_id,
                             .queue_offset = queue_offset,
                             .store_ms = (int64_t)queue_offset / 2 * 10,
                             .body = {body, size},
-                            .topic = slice_of("T")};
+                            .topic = slice_of(topic)};
     assert_succeeds(commitlog_make_room(&store->log, record_encoded_size(&record), ROOM_FOR_MESSAGES, &err), err);
     commitlog_append(&store->log, &record);
     return record.log_offset;
+}
+
+static uint64_t append(struct store *store, uint32_t queue_id, uint64_t queue_offset, size_t size) {
+    return append_to(store, "T", queue_id, queue_offset, size);
 }
 
 static struct queue *queue_of(struct store *store, uint32_t id) {
@@ -349,6 +354,62 @@ static void damage_that_was_cut_is_forgotten(void **state) {
     assert_true(store_close(store));
 }
 
+static bool is_checkpointed_by(struct store *store, uint64_t now_ms) {
+    checkpoints_tick(store, now_ms);
+    settle(store);
+    return store->checkpoint_dispatched == store->dispatched;
+}
+
+static void assert_saved(const struct store *store, uint64_t flushed, uint64_t dispatched, size_t topic_count) {
+    Rj__Checkpoint *saved = checkpoint_read(store->dir, &err);
+    assert_succeeds(saved, err);
+    assert_int_equal(saved->flushed, flushed);
+    assert_int_equal(saved->dispatched, dispatched);
+    assert_int_equal(saved->n_topics, topic_count);
+    protobuf_free(saved);
+}
+
+static void the_tables_of_many_changed_queues_are_saved_later_but_the_flushed_offset_is_not(void **state) {
+    (void)state;
+    struct store *store = open_store("a");
+    static const char *const topics[] = {"T", "U", "V"};
+    for (uint32_t i = 0; i < 3000; i++) {
+        append_to(store, topics[i / 1000], i % 1000, 0, 1);
+        append_to(store, topics[i / 1000], i % 1000, 1, 1);
+    }
+    commit(store);
+    assert_false(is_checkpointed_by(store, 1));
+    assert_saved(store, store->log.end, 0, 0);
+    assert_false(is_checkpointed_by(store, 1499));
+    assert_true(is_checkpointed_by(store, 1500));
+    assert_saved(store, store->log.end, store->log.end, 3);
+    append(store, 0, 2, 1);
+    commit(store);
+    assert_true(is_checkpointed_by(store, 2500));
+    assert_true(store_close(store));
+}
+
+static void the_tables_wait_ten_seconds_at_most_and_not_at_all_for_an_urgent_checkpoint(void **state) {
+    (void)state;
+    struct store *store = open_store("a");
+    append(store, 0, 0, 1);
+    commit(store);
+    store->queues.changed_count = 1000000;
+    assert_false(is_checkpointed_by(store, 9000));
+    assert_true(is_checkpointed_by(store, 10000));
+    append(store, 0, 1, 1);
+    commit(store);
+    store->queues.changed_count = 1000000;
+    assert_true(is_checkpointed_by(store, 19001)); /* The next turn would come too late. */
+    append(store, 0, 2, 1);
+    commit(store);
+    store->queues.changed_count = 1000000;
+    store->checkpoint_is_urgent = true;
+    settle(store);
+    assert_saved(store, store->log.end, store->log.end, 1);
+    assert_true(store_close(store));
+}
+
 static void a_cut_erases_across_files_and_lowers_the_checkpoint(void **state) {
     (void)state;
     struct store *store = open_store("a");
@@ -592,6 +653,8 @@ int main(void) {
         cmocka_unit_test(a_time_before_1970_dates_a_file_as_old),
         store_test(a_suspect_file_is_scrubbed_even_before_the_first_pass),
         store_test(damage_that_was_cut_is_forgotten),
+        store_test(the_tables_of_many_changed_queues_are_saved_later_but_the_flushed_offset_is_not),
+        store_test(the_tables_wait_ten_seconds_at_most_and_not_at_all_for_an_urgent_checkpoint),
         store_test(a_cut_erases_across_files_and_lowers_the_checkpoint),
         store_test(starting_again_drops_everything),
         store_test(a_trim_keeps_offsets_even_through_a_rebuild),
