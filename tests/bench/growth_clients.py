@@ -11,9 +11,9 @@ from pathlib import Path
 from statistics import median
 
 from growth_tools import Figure, Sizes, run_one, run_together, total_rate
-from measure import wait_for_calm
+from measure import level_the_ground, wait_for_calm
 from server_ramjet import Ramjet
-from servers import BenchError, anonymous_mib
+from servers import MIB, BenchError, anonymous_mib
 
 SHARD_PORT = 10911
 PULL, MAX_OFFSET = 11, 30
@@ -30,6 +30,7 @@ def many_queues(directory: Path, sizes: Sizes) -> Iterator[Figure]:
 
         def send(topics: list[str]) -> tuple[float, float]:
             """The rate, and the node's CPU for each message."""
+            level_the_ground(2 * sizes.small_store_mib * MIB)
             flags, before_s = ("--duration", sizes.run, "--in-flight", WINDOW), ramjet.cpu_seconds()
             results = run_together(ramjet, [("produce", topic, *flags) for topic in topics])
             return total_rate(results), (ramjet.cpu_seconds() - before_s) * 1e6 / sum(r["messages"] for r in results)
